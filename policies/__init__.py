@@ -1,0 +1,1 @@
+"""Networks that choose actions, and their imitation training."""

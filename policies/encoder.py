@@ -1,0 +1,89 @@
+"""Frames and an instruction to a short feature vector. The VLA, residual and reward model share it."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import msgspec
+import torch
+from torch import nn
+
+from robot_rl.core.errors import InputError
+from robot_rl.core.spec import RobotSpec
+from robot_rl.core.types import Array, Images
+from robot_rl.policies.layers import mlp
+from robot_rl.policies.scaling import pixels, stack_frames
+
+_LANGUAGE, _CHANNELS = 16, 32
+
+
+class EncoderConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    vocabulary: tuple[str, ...]
+    keypoints: int = 8
+    features: int = 24
+
+
+def words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.casefold())
+
+
+def vocabulary_of(instructions: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted({word for instruction in instructions for word in words(instruction)}))
+
+
+class Encoder(nn.Module):
+    def __init__(self, spec: RobotSpec, config: EncoderConfig) -> None:
+        super().__init__()
+        self.spec, self.config = spec, config
+        self.language = nn.Linear(len(config.vocabulary), _LANGUAGE)
+        nn.init.normal_(self.language.weight, std=0.5)
+        self.cameras = nn.ModuleList(_Keypoints(config.keypoints) for _ in spec.cameras)
+        self.fuse = mlp(4 * config.keypoints * len(spec.cameras), 256, 256, config.features)
+
+    def bag_of_words(self, instructions: Sequence[str]) -> torch.Tensor:
+        """Which words of the vocabulary each instruction has. Other words are ignored."""
+        vocabulary = self.config.vocabulary
+        bags = [[word in spoken for word in vocabulary] for spoken in map(words, instructions)]
+        for instruction, bag in zip(instructions, bags, strict=True):
+            if not any(bag):
+                raise InputError(
+                    f"the policy knows no word of {instruction!r}; it knows {' '.join(vocabulary)}"
+                )
+        return torch.tensor(bags, dtype=torch.float32)
+
+    def forward(self, frames: torch.Tensor, bags: torch.Tensor) -> torch.Tensor:
+        """`frames` is uint8, (batch, cameras, height, width, 3)."""
+        language = self.language(bags)
+        points = [camera(pixels(frames[:, i]), language) for i, camera in enumerate(self.cameras)]
+        return self.fuse(torch.cat(points, dim=1))
+
+    @torch.inference_mode()
+    def encode(self, images: Images, instruction: str) -> Array:
+        frames = torch.from_numpy(stack_frames(self.spec, images))
+        return self(frames[None], self.bag_of_words([instruction]))[0].numpy()
+
+
+class _Keypoints(nn.Module):
+    """A small CNN, steered by the instruction (FiLM), that ends in spatial-softmax keypoints."""
+
+    def __init__(self, keypoints: int) -> None:
+        super().__init__()
+        self.see = nn.Sequential(_block(3, 16, 4, stride=2), _block(16, _CHANNELS, 4, stride=2))
+        self.film = nn.Linear(_LANGUAGE, 2 * _CHANNELS)
+        self.find = nn.Sequential(_block(_CHANNELS, _CHANNELS, 3), nn.Conv2d(_CHANNELS, keypoints, 1))
+
+    def forward(self, image: torch.Tensor, language: torch.Tensor) -> torch.Tensor:
+        gain, bias = self.film(language)[:, :, None, None].chunk(2, dim=1)
+        maps = self.find(torch.addcmul(bias, self.see(image), 1 + gain).relu())
+        rows, columns = (torch.linspace(-1, 1, size) for size in maps.shape[2:])
+        grid = torch.cartesian_prod(rows, columns)
+        logits = 2 * maps.flatten(2)
+        attention = logits.softmax(dim=2)
+        centre = attention @ grid
+        # The spread tells an object's size, and so its distance; the peak tells if it is in view at all.
+        spread = (attention @ grid.square().sum(1) - centre.square().sum(2) + 1e-3).sqrt()
+        return torch.cat([2 * centre.flatten(1), 2 * spread, logits.logsumexp(dim=2) / 10], dim=1)
+
+
+def _block(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding=1, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))

@@ -1,0 +1,36 @@
+"""Network pieces, and weights as the plain arrays that bundles and messages hold."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+
+import torch
+from torch import nn
+
+from robot_rl.core.errors import InputError
+from robot_rl.core.types import Array
+
+
+def mlp(*sizes: int) -> nn.Sequential:
+    """Linear layers of these sizes, with LayerNorm and ReLU between them."""
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(sizes):
+        layers += [nn.Linear(inputs, outputs), nn.LayerNorm(outputs), nn.ReLU()]
+    return nn.Sequential(*layers[:-2])
+
+
+def weights_of(module: nn.Module) -> dict[str, Array]:
+    return {name: tensor.numpy().copy() for name, tensor in module.state_dict().items()}
+
+
+def load_weights(module: nn.Module, weights: Mapping[str, Array]) -> None:
+    """Load all of `weights` or none: a missing, extra, misshapen or non-finite one is refused by name."""
+    tensors = {name: torch.tensor(array) for name, array in weights.items()}
+    own = module.state_dict()
+    for name in sorted(own.keys() | tensors.keys()):
+        if name not in tensors:
+            raise InputError(f"the weights lack {name!r}")
+        if name not in own or own[name].shape != tensors[name].shape:
+            raise InputError(f"the weight {name!r}, of shape {tuple(tensors[name].shape)}, does not fit")
+        if not tensors[name].isfinite().all():
+            raise InputError(f"the weight {name!r} is not finite")
+    module.load_state_dict(tensors)

@@ -1,0 +1,56 @@
+"""The one path from a robot's units and pixels to a network's inputs, and back."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from robot_rl.core.errors import InputError
+from robot_rl.core.spec import ActionChannel, RobotSpec, StateChannel
+from robot_rl.core.types import Array, Images
+
+
+class Scaling:
+    """Maps states and actions to about -1..1 by the ranges in the spec. Takes one row or a batch."""
+
+    def __init__(self, spec: RobotSpec) -> None:
+        self._state_centre, self._state_radius = _centre_and_radius(spec.state)
+        self._action_centre, self._action_radius = _centre_and_radius(spec.action)
+        self._measured = [spec.state_index(c.measured) for c in spec.action]
+        self._setpoint = [spec.state_index(c.setpoint or c.measured) for c in spec.action]
+        self.state_size = len(spec.state) + len(spec.action)
+
+    def state(self, state: Array) -> Array:
+        """The state, then each action's tracking error, which is too small to see at the state's scale."""
+        error = (state[..., self._setpoint] - state[..., self._measured]) / self._action_radius
+        return np.concatenate([(state - self._state_centre) / self._state_radius, error], axis=-1)
+
+    def movement(self, state: Array, future: Array) -> Array:
+        """How far each action's channel moves from `state` to `future`, in half its action range."""
+        return (future - state)[..., self._measured] / self._action_radius
+
+    def action(self, action: Array) -> Array:
+        return (action - self._action_centre) / self._action_radius
+
+    def command(self, scaled: Array) -> Array:
+        return scaled * self._action_radius + self._action_centre
+
+
+def stack_frames(spec: RobotSpec, images: Images) -> Array:
+    """Frames in the spec's camera order, as (cameras, height, width, 3). Nothing is ever resized."""
+    for camera in spec.cameras:
+        wanted = (camera.height, camera.width, 3)
+        found = images[camera.name].shape if camera.name in images else "no frame"
+        if found != wanted:
+            raise InputError(f"camera {camera.name!r} gave {found}, but its spec says {wanted}")
+    return np.stack([images[camera.name] for camera in spec.cameras])
+
+
+def pixels(frames: torch.Tensor) -> torch.Tensor:
+    """uint8 frames of (batch, height, width, 3) as floats of (batch, 3, height, width) in -1..1."""
+    return frames.permute(0, 3, 1, 2) / 127.5 - 1.0
+
+
+def _centre_and_radius(channels: Sequence[StateChannel | ActionChannel]) -> tuple[Array, Array]:
+    low, high = np.array([(channel.low, channel.high) for channel in channels], np.float32).T
+    return (high + low) / 2, (high - low) / 2

@@ -1,0 +1,1 @@
+"""Learned progress and done, and the reward made from them."""

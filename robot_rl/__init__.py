@@ -1,0 +1,1 @@
+"""Online reinforcement learning for VLA policies. docs/extending.md lists the public names."""

@@ -1,0 +1,1 @@
+"""The process on the robot: a fixed-rate loop and what it is made of."""

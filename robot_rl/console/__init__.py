@@ -1,0 +1,1 @@
+"""What a person sees: terminal progress and the HTML report."""

@@ -1,0 +1,1 @@
+"""Types, specs, protocols and clocks that every other part shares."""

@@ -1,0 +1,19 @@
+"""Errors whose message is meant for the person at the terminal."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A recipe, flag, file or peer is wrong. The command prints the message and exits 2."""
+
+
+class LinkError(RuntimeError):
+    """Another process died or fell silent. The command prints the message and exits 1."""
+
+
+def unknown(what: str, name: str, choices: Iterable[str]) -> InputError:
+    """The error for a name that is not among `choices`, pointing at the nearest one that is."""
+    nearest = difflib.get_close_matches(name, list(choices), n=1, cutoff=0.0)
+    hint = f"; did you mean {nearest[0]!r}?" if nearest else "; none is accepted here"
+    return InputError(f"unknown {what} {name!r}{hint}")

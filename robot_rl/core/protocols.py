@@ -1,0 +1,87 @@
+"""The protocols that join the parts. docs/extending.md says how a recipe constructs each."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol, runtime_checkable
+
+from robot_rl.core.spec import RobotSpec
+from robot_rl.core.types import Array, Images, LabelledEpisode, Observation, TeleopInput
+
+
+class Clock(Protocol):
+    lockstep: bool
+    """Whether time stands still while the loop waits for a peer."""
+
+    def now(self) -> float:
+        """Seconds, never going back."""
+
+    def sleep_until(self, deadline: float) -> None: ...
+
+
+class Robot(Protocol):
+    spec: RobotSpec
+
+    def reset(self, seed: int) -> None:
+        """Get ready for an episode. May block."""
+
+    def observe(self) -> Observation:
+        """The newest observation. Must not block."""
+
+    def command(self, action: Array) -> None:
+        """Send one tick's command, in the units of `spec.action`. Must not block."""
+
+    def close(self) -> None: ...
+
+
+@runtime_checkable
+class Simulated(Protocol):
+    """What a simulated robot adds. It serves scoring only, never a policy, a reward or a learner."""
+
+    def succeeded(self) -> bool: ...
+
+    def blundered(self) -> bool:
+        """Whether this episode did something that it was not asked to, such as lift another object."""
+
+    def snapshot(self) -> Images:
+        """Frames for a person to watch."""
+
+
+class Policy(Protocol):
+    """A frozen chunking policy, such as a VLA."""
+
+    spec: RobotSpec
+    version: str
+    trained_delay: int
+    """The largest inference delay, in ticks, that it was trained for."""
+
+    def predict(self, observation: Observation, future_state: Array) -> Array:
+        """Actions of shape (ticks, channels), to run from the moment the robot is in `future_state`."""
+
+
+class Teleop(Protocol):
+    """A person with an input device, or a script that stands for one."""
+
+    def begin(self, seed: int, demonstrate: bool) -> None:
+        """An episode starts. In a demonstration the operator drives throughout."""
+
+    def poll(self, observation: Observation) -> TeleopInput:
+        """Called once a tick. Must not block."""
+
+    def verdict(self) -> bool | None:
+        """Whether the episode that just ended succeeded, or None for no opinion. May block."""
+
+    def close(self) -> None: ...
+
+
+class RewardModel(Protocol):
+    """Learned progress and done. A frame is embedded once; scores are recomputed after each `fit`."""
+
+    def embed(self, images: Images, instruction: str) -> Array: ...
+
+    def score(self, embeddings: Array, first: Array) -> tuple[Array, Array]:
+        """Progress and the probability of done, each 0..1, for frames of the episode that began at `first`."""
+
+    def fit(self, episodes: Sequence[LabelledEpisode]) -> None: ...
+
+    def weights(self) -> dict[str, Array]: ...
+
+    def load_weights(self, weights: Mapping[str, Array]) -> None: ...

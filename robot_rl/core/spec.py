@@ -1,0 +1,100 @@
+"""What a robot senses and accepts: the contract between a robot, a bundle and a learner."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from robot_rl.core.errors import InputError
+
+
+class StateChannel(msgspec.Struct, frozen=True):
+    """One number of the state. `low` and `high` are its usual range; networks see that as -1..1."""
+
+    name: str
+    unit: str
+    low: float
+    high: float
+
+
+class ActionChannel(msgspec.Struct, frozen=True):
+    """One number of a command, in physical units. Commands are clipped to `low`..`high`.
+
+    A delta is added to the controller's setpoint; an absolute action replaces it.
+    """
+
+    name: str
+    unit: str
+    low: float
+    high: float
+    mode: Literal["delta", "absolute"]
+    measured: str
+    """The state channel that this action moves."""
+    setpoint: str | None = None
+    """The state channel with the controller's setpoint. Without one, the measured value stands in."""
+    lag: float = 0.0
+    """The share of the tracking error that is left after one tick."""
+    max_step: float | None = None
+    """How far an absolute action may move the setpoint in one tick."""
+
+
+class Camera(msgspec.Struct, frozen=True):
+    """An RGB camera. The robot delivers frames already cropped and at this size."""
+
+    name: str
+    width: int
+    height: int
+    crop: tuple[int, int, int, int] | None = None
+    """Left, top, right and bottom, in the sensor's pixels."""
+
+
+class RobotSpec(msgspec.Struct, frozen=True):
+    """Names, order, units, frame and rate of everything that crosses the `Robot` protocol."""
+
+    name: str
+    rate_hz: float
+    frame: str
+    state: tuple[StateChannel, ...]
+    action: tuple[ActionChannel, ...]
+    cameras: tuple[Camera, ...]
+
+    def __post_init__(self) -> None:
+        if not self.rate_hz > 0:
+            raise InputError(f"rate_hz must be positive, not {self.rate_hz}")
+        channels: tuple[StateChannel | ActionChannel, ...] = (*self.state, *self.action)
+        for channel in channels:
+            if not channel.low < channel.high:
+                raise InputError(f"channel {channel.name!r} needs low < high")
+        for action in self.action:
+            self.state_index(action.measured)
+            self.state_index(action.setpoint or action.measured)
+
+    def state_index(self, name: str) -> int:
+        names = [channel.name for channel in self.state]
+        if name not in names:
+            raise InputError(f"{self.name} has no state channel {name!r}; it has {', '.join(names)}")
+        return names.index(name)
+
+
+def require_match(expected: RobotSpec, actual: RobotSpec, owner: str) -> None:
+    """Refuse a robot that differs from what `owner` was made for, naming the first such field."""
+    difference = _first_difference(msgspec.to_builtins(expected), msgspec.to_builtins(actual), "")
+    if difference:
+        field, wanted, found = difference
+        raise InputError(f"{owner} does not fit the robot: {field} is {wanted!r}, the robot's is {found!r}")
+
+
+# These describe one robot's controller, not what its numbers mean, so a policy carries over.
+_FREE_TO_DIFFER = {"lag", "max_step"}
+
+
+def _first_difference(expected: Any, actual: Any, path: str) -> tuple[str, Any, Any] | None:
+    if isinstance(expected, dict):
+        keys = [key for key in expected if key not in _FREE_TO_DIFFER]
+        children = [(expected[key], actual[key], f"{path}.{key}".lstrip(".")) for key in keys]
+    elif isinstance(expected, list | tuple) and isinstance(actual, list | tuple):
+        if len(expected) != len(actual):
+            return f"the length of {path}", len(expected), len(actual)
+        children = [(a, b, f"{path}[{i}]") for i, (a, b) in enumerate(zip(expected, actual, strict=True))]
+    else:
+        return None if expected == actual else (path, expected, actual)
+    return next(filter(None, (_first_difference(*child) for child in children)), None)

@@ -1,0 +1,87 @@
+"""The values that pass between robot, operator, policy and learner."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+type Array = NDArray[Any]
+type Images = Mapping[str, NDArray[np.uint8]]
+"""RGB frames of shape (height, width, 3), by camera name."""
+
+Control = Literal["policy", "human", "hold"]
+"""Who chose a tick's command. `hold` is the actor keeping the robot still."""
+
+
+@dataclass(frozen=True)
+class Observation:
+    images: Images
+    state: Array
+    """float32, in the order and units of the robot's spec."""
+    instruction: str
+    captured_at: float
+    """When the oldest part of this was captured, in seconds on the actor's clock."""
+
+
+@dataclass(frozen=True)
+class TeleopInput:
+    action: Array | None = None
+    """A command in the robot's units while the operator has taken over, else None."""
+    end_episode: bool = False
+
+
+@dataclass(frozen=True)
+class LabelledEpisode:
+    """An episode as a reward model learns from it."""
+
+    key: str
+    """Unique within a run, so that a model can cache what it computes from the frames."""
+    instruction: str
+    embeddings: Array
+    """`RewardModel.embed` of each frame, in time order."""
+    success: bool
+    """The operator's verdict on the last frame."""
+
+
+class Tick(msgspec.Struct, frozen=True, kw_only=True):
+    """One observation and the command that answered it. Actions are in the robot's units.
+
+    An episode's last tick is `terminated` or `truncated`. It carries the final observation, and
+    its command is a hold.
+    """
+
+    actor: str
+    episode: int
+    index: int
+    """Counts from 0 within the episode; with `actor` and `episode` it identifies the tick."""
+    demonstration: bool
+    instruction: str
+    captured_at: float
+    executed_at: float
+    frames: dict[str, bytes]
+    """JPEG, by camera name."""
+    features: list[float]
+    state: list[float]
+    chunk: int | None
+    """The chunk that `base` comes from, or None if the queue was empty and `base` is a hold."""
+    chunk_age: int | None
+    """Ticks since the observation that the chunk was computed from."""
+    base: list[float]
+    residual: list[float] | None
+    human: list[float] | None
+    executed: list[float]
+    """What was really sent, after the safety layer."""
+    control: Control
+    violations: list[str]
+    terminated: bool
+    truncated: bool
+    policy_version: str
+    encoder_version: str
+    residual_version: int
+
+    @property
+    def last(self) -> bool:
+        return self.terminated or self.truncated

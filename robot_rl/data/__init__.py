@@ -1,0 +1,1 @@
+"""What is kept on disk: bundles, episode stores and run folders."""

@@ -1,0 +1,1 @@
+"""The frozen VLA in a process of its own, and its client."""

@@ -1,0 +1,1 @@
+"""The process that stores ticks, labels them and trains the residual."""

@@ -1,0 +1,1 @@
+"""Typed configs, and the code that wires the parts into jobs."""

@@ -1,0 +1,1 @@
+"""Simulated robots, their tasks, and scripted experts and operators."""
