@@ -7,6 +7,7 @@ from robot_rl.data.bundle import Bundle, Part
 from robot_rl.policies.compact_vla import CompactVLA, VLAConfig
 from robot_rl.policies.encoder import Encoder, EncoderConfig
 from robot_rl.policies.layers import load_weights, weights_of
+from robot_rl.policies.residual import Corrector, ResidualConfig, ResidualPolicy
 
 
 def vla_bundle(vla: CompactVLA) -> Bundle:
@@ -28,5 +29,21 @@ def load_vla(bundle: Bundle) -> CompactVLA:
     return vla
 
 
-def _part(kind: str, config: msgspec.Struct, module: nn.Module) -> Part:
+def residual_part(policy: ResidualPolicy) -> Part:
+    return _part("residual", policy.config, policy)
+
+
+def load_corrector(bundle: Bundle, fresh: ResidualConfig) -> Corrector:
+    """The bundle's encoder and residual. If it has no residual, a `fresh` one that changes nothing."""
+    encoder = load_encoder(bundle)
+    part, config = (
+        bundle.part("residual", "residual", ResidualConfig) if "residual" in bundle.parts else (None, fresh)
+    )
+    policy = ResidualPolicy(bundle.spec, encoder.config.features, config)
+    if part:
+        load_weights(policy, part.weights)
+    return Corrector(encoder, bundle.parts["encoder"].version, policy)
+
+
+def _part(kind: str, config: object, module: nn.Module) -> Part:
     return Part(kind, msgspec.to_builtins(config), weights_of(module))

@@ -32,6 +32,10 @@ class Scaling:
     def action(self, action: Array) -> Array:
         return (action - self._action_centre) / self._action_radius
 
+    def change(self, scaled: Array) -> Array:
+        """A scaled difference between two actions, in the robot's units."""
+        return scaled * self._action_radius
+
     def command(self, scaled: Array) -> Array:
         return scaled * self._action_radius + self._action_centre
 

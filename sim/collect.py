@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from robot_rl.core.motion import MotionModel
+from robot_rl.core.types import Array
 from robot_rl.policies.imitation import Demonstrations
 from robot_rl.policies.scaling import Scaling, stack_frames
 from robot_rl.sim.franka import SimFranka
@@ -33,12 +34,13 @@ def collect(
         rng = np.random.default_rng([seed, 1])
         robot.reset(seed)
         noise = rng.uniform(0.0, 0.25) * deltas
-        shove, shove_until, succeeded_ticks = np.zeros(len(deltas)), 0, 0
+        shove: Array = np.zeros(len(deltas))
+        shove_until, succeeded_ticks = 0, 0
         for tick in range(max_ticks):
             observation, truth = robot.observe(), robot.truth()
             label = motion.limit(observation.state, task.expert(truth, observation.state))
             if tick >= shove_until and rng.random() < _SHOVE_CHANCE:
-                shove_until = tick + rng.integers(1, _SHOVE_TICKS + 1)
+                shove_until = tick + int(rng.integers(1, _SHOVE_TICKS + 1))
                 shove = np.where(deltas, rng.uniform(-1, 1, len(deltas)), rng.choice([-1, 1], len(deltas)))
             scaled = shove if tick < shove_until else scaling.action(label) + rng.normal(0.0, noise)
             executed = motion.limit(observation.state, scaling.command(scaled).astype(np.float32))

@@ -48,7 +48,7 @@ class Pick:
     def reset(
         self, model: mujoco.MjModel, data: mujoco.MjData, rng: np.random.Generator
     ) -> tuple[str, Array]:
-        places = np.zeros((3, 2))
+        places: Array = np.zeros((3, 2))
         while pdist(places).min() < 0.095:  # Room for the open fingers.
             places = rng.uniform((0.4, -0.14), (0.6, 0.14), size=(3, 2))
         order = rng.permutation(3)

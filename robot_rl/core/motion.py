@@ -37,6 +37,10 @@ class MotionModel:
         """The command that leaves every setpoint where it is."""
         return np.where(self._delta, np.float32(0), state[..., self._setpoint])
 
+    def hold_after(self, command: Array) -> Array:
+        """The same, from the last command alone: a gripper that was told to squeeze keeps squeezing."""
+        return np.where(self._delta, np.float32(0), command)
+
     def limit_speed(self, state: Array, action: Array) -> Array:
         """`action` within its channel's range and, if absolute, within one step of the setpoint."""
         hold = self.hold(state)

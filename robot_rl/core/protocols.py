@@ -78,7 +78,7 @@ class RewardModel(Protocol):
     def embed(self, images: Images, instruction: str) -> Array: ...
 
     def score(self, embeddings: Array, first: Array) -> tuple[Array, Array]:
-        """Progress and the probability of done, each 0..1, for frames of the episode that began at `first`."""
+        """Progress and the probability of done, each 0..1, in the episode that began at `first`."""
 
     def fit(self, episodes: Sequence[LabelledEpisode]) -> None: ...
 

@@ -1,9 +1,10 @@
 """What a robot senses and accepts: the contract between a robot, a bundle and a learner."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
+from robot_rl.core.compare import first_difference
 from robot_rl.core.errors import InputError
 
 
@@ -77,24 +78,10 @@ class RobotSpec(msgspec.Struct, frozen=True):
 
 def require_match(expected: RobotSpec, actual: RobotSpec, owner: str) -> None:
     """Refuse a robot that differs from what `owner` was made for, naming the first such field."""
-    difference = _first_difference(msgspec.to_builtins(expected), msgspec.to_builtins(actual), "")
+    # Lag and step size describe one robot's controller, not what its numbers mean, so a policy carries over.
+    difference = first_difference(
+        msgspec.to_builtins(expected), msgspec.to_builtins(actual), ("lag", "max_step")
+    )
     if difference:
         field, wanted, found = difference
         raise InputError(f"{owner} does not fit the robot: {field} is {wanted!r}, the robot's is {found!r}")
-
-
-# These describe one robot's controller, not what its numbers mean, so a policy carries over.
-_FREE_TO_DIFFER = {"lag", "max_step"}
-
-
-def _first_difference(expected: Any, actual: Any, path: str) -> tuple[str, Any, Any] | None:
-    if isinstance(expected, dict):
-        keys = [key for key in expected if key not in _FREE_TO_DIFFER]
-        children = [(expected[key], actual[key], f"{path}.{key}".lstrip(".")) for key in keys]
-    elif isinstance(expected, list | tuple) and isinstance(actual, list | tuple):
-        if len(expected) != len(actual):
-            return f"the length of {path}", len(expected), len(actual)
-        children = [(a, b, f"{path}[{i}]") for i, (a, b) in enumerate(zip(expected, actual, strict=True))]
-    else:
-        return None if expected == actual else (path, expected, actual)
-    return next(filter(None, (_first_difference(*child) for child in children)), None)

@@ -37,13 +37,12 @@ class TeleopInput:
 class LabelledEpisode:
     """An episode as a reward model learns from it."""
 
-    key: str
-    """Unique within a run, so that a model can cache what it computes from the frames."""
-    instruction: str
     embeddings: Array
     """`RewardModel.embed` of each frame, in time order."""
     success: bool
     """The operator's verdict on the last frame."""
+    demonstration: bool
+    """The operator drove throughout, and stopped soon after the task was done."""
 
 
 class Tick(msgspec.Struct, frozen=True, kw_only=True):
@@ -66,14 +65,14 @@ class Tick(msgspec.Struct, frozen=True, kw_only=True):
     features: list[float]
     state: list[float]
     chunk: int | None
-    """The chunk that `base` comes from, or None if the queue was empty and `base` is a hold."""
+    """The chunk that `base` comes from, or None if the queue was empty."""
     chunk_age: int | None
     """Ticks since the observation that the chunk was computed from."""
-    base: list[float]
+    base: list[float] | None
     residual: list[float] | None
     human: list[float] | None
-    executed: list[float]
-    """What was really sent, after the safety layer."""
+    executed: list[float] | None
+    """What was really sent, after the safety layer. None if nothing was."""
     control: Control
     violations: list[str]
     terminated: bool
@@ -85,3 +84,25 @@ class Tick(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def last(self) -> bool:
         return self.terminated or self.truncated
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    """How an episode ended, as far as the robot and its operator can know."""
+
+    actor: str
+    episode: int
+    demonstration: bool
+    ticks: int
+    """Commands before the last tick."""
+    human_ticks: int
+    terminated: bool
+    """The learned done ended it, not the time limit or the operator."""
+    verdict: bool | None
+
+    @property
+    def false_done(self) -> bool:
+        return self.terminated and self.verdict is False
+
+    @property
+    def unassisted_success(self) -> bool:
+        return bool(self.verdict) and self.human_ticks == 0

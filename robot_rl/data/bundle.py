@@ -15,7 +15,7 @@ import safetensors.numpy
 from robot_rl.core.errors import InputError
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array
-from robot_rl.data.files import require_format, write_atomically
+from robot_rl.data.files import require_format, write_atomically, write_json
 
 FORMAT = 1
 _MANIFEST = "bundle.json"
@@ -66,8 +66,7 @@ class Bundle:
         for name, part in self.parts.items():
             entries[name] = _Entry(part.kind, part.config, f"{name}-{part.version}.safetensors")
             write_atomically(folder / entries[name].file, part.content)
-        manifest = msgspec.json.encode(_Manifest(FORMAT, self.spec, entries))
-        write_atomically(folder / _MANIFEST, msgspec.json.format(manifest) + b"\n")
+        write_json(folder / _MANIFEST, _Manifest(FORMAT, self.spec, entries))
         current = {entry.file for entry in entries.values()}
         for path in folder.iterdir():
             if _WEIGHTS.match(path.name) and path.name not in current:

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import msgspec
+
 from robot_rl.core.errors import InputError
 
 
@@ -13,6 +15,10 @@ def write_atomically(path: Path, content: bytes) -> None:
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
+
+
+def write_json(path: Path, value: object) -> None:
+    write_atomically(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n")
 
 
 def require_format(path: Path, found: int, supported: int) -> None:

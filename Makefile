@@ -1,0 +1,29 @@
+# Each target sets up .venv first. It needs python3 (any recent one) or uv; uv finds or fetches Python 3.12.
+UV := $(or $(shell command -v uv),.tools/bin/uv)
+BIN := .venv/bin
+
+.PHONY: demo test lint install
+
+demo: install
+	$(BIN)/robot-rl demo $(ARGS)
+
+test: lint
+	$(BIN)/pytest $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt | $(UV)
+	$(UV) venv --python 3.12 --allow-existing .venv
+	$(UV) pip install --quiet --python .venv --constraints constraints.txt --editable '.[test,lint,benchmarks]'
+	touch $@
+
+# Outside the checkout, because pyenv would read .python-version and might have no 3.12 to offer.
+.tools/bin/uv:
+	cd / && python3 -m venv '$(CURDIR)/.tools'
+	.tools/bin/pip install --quiet --constraint constraints.txt uv

@@ -1,0 +1,69 @@
+"""The residual policy: corrects the VLA's queued action on every tick, from the newest observation."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import nn
+
+from robot_rl.core.bounds import Positive, Size
+from robot_rl.core.spec import RobotSpec
+from robot_rl.core.types import Array, Observation
+from robot_rl.policies.encoder import Encoder
+from robot_rl.policies.layers import load_weights, mlp
+from robot_rl.policies.scaling import Scaling
+
+
+@dataclass(frozen=True)
+class ResidualConfig:
+    hidden: Size = 128
+    scale: Positive = 2.0
+
+
+class ResidualPolicy(nn.Module):
+    """Works in scaled units, where an action spans -1..1. It starts at exactly zero."""
+
+    def __init__(self, spec: RobotSpec, features: int, config: ResidualConfig) -> None:
+        super().__init__()
+        self.config, self.scaling, self.version = config, Scaling(spec), 0
+        self.features, self.actions = features, len(spec.action)
+        self.inputs = features + self.scaling.state_size + self.actions
+        self.net = mlp(self.inputs, config.hidden, config.hidden, self.actions)
+        for parameter in self.net[-1].parameters():
+            nn.init.zeros_(parameter)
+
+    def observe(self, features: Array, state: Array, base: Array) -> Array:
+        """The input of this policy and of its critics. It ends with the base action."""
+        parts = features, self.scaling.state(state), self.scaling.action(base)
+        return np.concatenate(parts, axis=-1, dtype=np.float32)
+
+    def forward(self, observed: torch.Tensor) -> torch.Tensor:
+        return self.config.scale * (self.net(observed) / self.config.scale).tanh()
+
+    def act(self, observed: torch.Tensor) -> torch.Tensor:
+        """Base plus residual, not yet clipped."""
+        return observed[..., -self.actions :] + self(observed)
+
+    def load(self, weights: Mapping[str, Array], version: int) -> None:
+        load_weights(self, weights)
+        self.version = version
+
+
+@dataclass(frozen=True)
+class Corrector:
+    """The actor's fast path: the frozen encoder and the residual, in the robot's units."""
+
+    encoder: Encoder
+    encoder_version: str
+    policy: ResidualPolicy
+
+    def features(self, observation: Observation) -> Array:
+        return self.encoder.encode(observation.images, observation.instruction)
+
+    @torch.inference_mode()
+    def residual(
+        self, features: Array, state: Array, base: Array, noise: float, rng: np.random.Generator
+    ) -> Array:
+        scaled = self.policy(torch.from_numpy(self.policy.observe(features, state, base))).numpy()
+        return self.policy.scaling.change(scaled + noise * rng.standard_normal(len(base), np.float32))

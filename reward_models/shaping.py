@@ -1,0 +1,39 @@
+"""From progress and done to a reward that cannot be farmed."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from robot_rl.core.spec import RobotSpec
+from robot_rl.core.types import Array
+
+
+def shaped_return(start: Array, end: Array, done: Array, steps: Array, gamma: float, weight: float) -> Array:
+    """The discounted sum of r = done + weight (γΦ′ − Φ) over `steps` ticks, with Φ′ = 0 once done.
+
+    The sum telescopes, so it needs the progress Φ only at its `start` and `end`, and no path
+    between them earns more than another.
+    """
+    return done * gamma ** (steps - 1) + weight * (gamma**steps * np.where(done, 0.0, end) - start)
+
+
+class DoneGuard:
+    """The done signal is what a policy learns to attack, so one confident frame is not enough.
+
+    The model must be sure for `frames` frames running, while the named state channels are in range.
+    """
+
+    def __init__(
+        self, spec: RobotSpec, threshold: float, frames: int, state: Mapping[str, tuple[float, float]]
+    ) -> None:
+        self._threshold, self.frames = threshold, frames
+        self._channels = [spec.state_index(name) for name in state]
+        self._low, self._high = np.array(list(state.values())).reshape(-1, 2).T
+
+    def __call__(self, probabilities: Array, states: Array) -> Array:
+        """Done for each of a run of consecutive frames, from that frame and earlier ones."""
+        watched = states[:, self._channels]
+        sure = (probabilities >= self._threshold) & ((self._low <= watched) & (watched <= self._high)).all(
+            axis=1
+        )
+        return np.convolve(sure, np.ones(self.frames))[: len(sure)] == self.frames

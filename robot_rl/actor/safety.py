@@ -1,0 +1,57 @@
+"""The safety layer that every command passes, whoever made it. Pure: the time is an argument."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from robot_rl.core.bounds import Positive
+from robot_rl.core.motion import MotionModel
+from robot_rl.core.types import Array, Observation
+
+
+@dataclass(frozen=True)
+class SafetyConfig:
+    workspace: dict[str, tuple[float, float]] = field(default_factory=dict)
+    max_observation_age: Positive = 0.25
+
+
+@dataclass(frozen=True)
+class Cleared:
+    command: Array | None
+    """None before the first sound observation, when not even a hold is known to be safe."""
+    violations: list[str]
+    refused: bool
+    """The action was replaced by a hold, not just shortened."""
+
+
+class SafetyLayer:
+    def __init__(self, motion: MotionModel, max_observation_age: float) -> None:
+        self._motion, self._max_age = motion, max_observation_age
+        self.hold: Array | None = None
+        """The command that keeps the robot as the last cleared command left it."""
+
+    def reset(self) -> None:
+        self.hold = None
+
+    def fault(self, observation: Observation, now: float) -> str | None:
+        """Why nothing may be done on the strength of `observation`, if so."""
+        if not np.isfinite(observation.state).all():
+            return "non_finite_state"
+        return None if now - observation.captured_at <= self._max_age else "stale_observation"
+
+    def clear(self, action: Array | None, observation: Observation, now: float) -> Cleared:
+        """The command to send for `action`. None asks for a hold."""
+        if fault := self.fault(observation, now):
+            return Cleared(self.hold, [fault], refused=True)
+        state = observation.state
+        if self.hold is None:
+            self.hold = self._motion.hold(state)
+        if action is None:
+            return Cleared(self.hold, [], refused=False)
+        if action.shape != self.hold.shape or not np.isfinite(action).all():
+            return Cleared(self.hold, ["invalid_action"], refused=True)
+        slowed = self._motion.limit_speed(state, action.astype(np.float32))
+        command = self._motion.limit_workspace(state, slowed)
+        changes = {"speed": slowed - action, "workspace": command - slowed}
+        self.hold = self._motion.hold_after(command)
+        return Cleared(command, [name for name, change in changes.items() if abs(change).max() > 1e-6], False)

@@ -1,0 +1,114 @@
+"""The command line's grammar. It imports nothing heavy, so that --help and typos answer at once."""
+
+import argparse
+import tomllib
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NoReturn
+
+from robot_rl.core.errors import InputError
+
+_OVERRIDES = "Any recipe key is a flag too: --actor.delay 2, --safety.workspace.z '[0.02, 0.3]'."
+_ADDRESS = "tcp://127.0.0.1:PORT"
+_SHORTHANDS: dict[str, tuple[str, type, str]] = {
+    "seed": ("seed", int, "seed of the layouts and of training"),
+    "bundle": ("bundle", str, "a bundle's folder, instead of the recipe's starting policy"),
+    "episodes": ("practice.episodes", int, "practice episodes in all"),
+    "delay": ("actor.delay", int, "inference delay in ticks"),
+    "inference": ("actor.inference", str, "rollforward, naive or sync"),
+    "world": ("robot.options.world", str, "twin, or nominal for the pretraining world"),
+    "clock": ("clock", str, "lockstep or realtime"),
+}
+_ON_THE_ROBOT = ("seed", "bundle", "delay", "inference", "world", "clock")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+
+def parse(argv: Sequence[str] | None) -> tuple[argparse.Namespace, dict[str, Any]]:
+    """The command's own arguments, and the recipe overrides by dotted key."""
+    arguments, rest = _parser().parse_known_args(argv)
+    if rest and "recipe" not in arguments:
+        raise InputError(f"{arguments.command} does not take {rest[0]}")
+    overrides = {
+        key[1:]: value for key, value in vars(arguments).items() if key[0] == "=" and value is not None
+    }
+    words = iter(rest)
+    for word in words:
+        if not word.startswith("--"):
+            raise InputError(
+                f"unexpected argument {word!r}; overrides go after the recipe, as --section.key VALUE"
+            )
+        key, equals, attached = word[2:].partition("=")
+        text = attached if equals else next(words, "--")
+        if text.startswith("--"):
+            raise InputError(
+                f"--{key} needs a value, if it is a recipe key (see robot-rl {arguments.command} --help)"
+            )
+        overrides[key.replace("-", "_")] = _value(text)
+    return arguments, overrides
+
+
+def _value(text: str) -> Any:
+    """A TOML value, where a string needs no quotes."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
+
+
+def _parser() -> _Parser:
+    parser = _Parser(prog="robot-rl", description="Online RL that makes a VLA policy reliable on your robot.")
+    parser.add_argument("--version", action="version", version=version("robot-rl"))
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, job: str, *shorthands: str, recipe: bool = True) -> argparse.ArgumentParser:
+        epilog = _OVERRIDES if shorthands else None
+        sub = commands.add_parser(name, help=job, description=job, epilog=epilog, allow_abbrev=False)
+        if recipe:
+            sub.add_argument("recipe", metavar="RECIPE", help="pick, debug, or a TOML file")
+        for flag in shorthands:
+            key, kind, meaning = _SHORTHANDS[flag]
+            sub.add_argument(f"--{flag}", dest=f"={key}", type=kind, metavar=flag.upper(), help=meaning)
+        sub.add_argument("--json", action="store_true", help="print one JSON object on stdout")
+        return sub
+
+    def out(sub: argparse.ArgumentParser, meaning: str, default: Path | None = None) -> None:
+        sub.add_argument(
+            "--out", type=Path, metavar="DIR", required=not default, default=default, help=meaning
+        )
+
+    resumes = "the run's folder; a run that is there goes on"
+    demo = command(
+        "demo", "the whole loop on the Franka twin", "seed", "episodes", "delay", "clock", recipe=False
+    )
+    out(demo, f"{resumes} (default: runs/demo)", Path("runs/demo"))
+    demo.add_argument("--from-scratch", action="store_true", help="pretrain the VLA first")
+    demo.set_defaults(recipe="pick")
+
+    out(command("pretrain", "train a compact VLA in simulation", "seed"), "the new bundle's folder")
+    out(
+        command("train", "online RL, with every process on this machine", "episodes", *_ON_THE_ROBOT), resumes
+    )
+
+    actor = command("actor", "drive the robot and stream ticks to a learner", "episodes", *_ON_THE_ROBOT)
+    actor.add_argument("--learner", required=True, metavar=_ADDRESS, help="the learner's address")
+    learner = command("learner", "store and learn from what actors send", "seed", "bundle")
+    out(learner, resumes)
+    serve = command("serve", "answer actors' requests for action chunks", "bundle")
+    for server in (learner, serve):
+        server.add_argument(
+            "--bind", default="tcp://127.0.0.1:0", metavar=_ADDRESS, help="default: a free port"
+        )
+
+    evaluate = command("eval", "score frozen weights, unassisted", *_ON_THE_ROBOT)
+    evaluate.add_argument("--episodes", type=int, default=100, help="default: 100")
+    for client in (actor, evaluate):
+        client.add_argument("--server", metavar=_ADDRESS, help="a running `serve` (default: start one)")
+
+    report = command("report", "write a run's HTML report", recipe=False)
+    report.add_argument("run", type=Path, metavar="DIR", help="the run's folder")
+    return parser

@@ -1,0 +1,96 @@
+"""What each command does. A command announces its result once, as data and as a sentence."""
+
+import signal
+from argparse import Namespace
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from threading import Event
+from typing import Any
+
+from robot_rl.console.report import write_report
+from robot_rl.data.run import RunFolder
+from robot_rl.recipes.config import Recipe
+from robot_rl.recipes.evaluation import evaluate
+from robot_rl.recipes.practice import practise
+from robot_rl.recipes.pretraining import pretrain
+from robot_rl.recipes.reading import load_recipe
+from robot_rl.recipes.rig import open_rig
+from robot_rl.recipes.servers import serve_learner, serve_policy
+from robot_rl.recipes.training import train, train_from_scratch
+from robot_rl.transport.sockets import require_loopback
+
+type Announce = Callable[[object, str], None]
+
+
+def run(arguments: Namespace, overrides: Mapping[str, Any], announce: Announce) -> None:
+    if arguments.command == "report":
+        report = write_report(RunFolder(arguments.run.resolve()))
+        announce({"report": str(report)}, f"Report: {report}")
+    else:
+        _COMMANDS[arguments.command](load_recipe(arguments.recipe, overrides), arguments, announce)
+
+
+def _train(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
+    summary = (train_from_scratch if getattr(arguments, "from_scratch", False) else train)(
+        recipe, arguments.out
+    )
+    lines = [
+        f"Practice: {summary.episodes} episodes and {summary.demonstrations} demonstrations in "
+        f"{summary.robot_minutes:.1f} minutes of robot time; false dones {summary.false_done_rate:.0%}",
+        f"Bundle: {summary.bundle}",
+        f"Report: {summary.report}",
+    ]
+    if summary.success_before is not None:
+        lines.insert(
+            0, f"Unassisted success: {summary.success_before:.0%} before, {summary.success_after:.0%} after"
+        )
+    announce(summary, "\n".join(lines))
+
+
+def _pretrain(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
+    bundle = pretrain(recipe, arguments.out)
+    announce({"bundle": str(bundle)}, f"Bundle: {bundle}")
+
+
+def _eval(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
+    result = evaluate(recipe, arguments.episodes, arguments.server)
+    low, high = result.interval
+    announce(
+        result,
+        f"Success {result.success:.0%} of {result.episodes} episodes (95% interval {low:.0%} to {high:.0%}), "
+        f"{result.mean_ticks:.1f} ticks on average, blunders {result.blunders:.0%}",
+    )
+
+
+def _actor(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
+    require_loopback(arguments.learner)
+    with open_rig(recipe, arguments.server) as rig, closing(recipe.teleop(rig.robot)) as teleop:
+        outcomes, late_ticks = practise(rig, teleop, arguments.learner)
+    episodes = sum(not outcome.demonstration for outcome in outcomes)
+    counts = {"episodes": episodes, "demonstrations": len(outcomes) - episodes, "late_ticks": late_ticks}
+    announce(counts, "Sent {demonstrations} demonstrations and {episodes} episodes".format(**counts))
+
+
+def _server(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
+    def ready(address: str) -> None:
+        # From here a signal only asks the loop to end, so that no update or save is cut in half.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: stop.set())
+        announce({"address": address}, f"Listening on {address}; Ctrl-C stops")
+
+    stop = Event()
+    if arguments.command == "serve":
+        serve_policy(recipe, arguments.bind, ready, stop)
+    else:
+        serve_learner(recipe, arguments.out, arguments.bind, ready, stop)
+
+
+_COMMANDS = {
+    "demo": _train,
+    "train": _train,
+    "pretrain": _pretrain,
+    "eval": _eval,
+    "actor": _actor,
+    "learner": _server,
+    "serve": _server,
+}

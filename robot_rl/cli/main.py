@@ -1,0 +1,36 @@
+"""The entry point: results go to stdout, everything else to stderr, and errors become exit statuses."""
+
+import logging
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+
+import msgspec
+
+from robot_rl.cli.arguments import parse
+from robot_rl.core.errors import InputError, LinkError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("robot_rl").setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stdout = sys.stdout
+
+    def announce(data: object, sentence: str) -> None:
+        print(msgspec.json.encode(data).decode() if arguments.json else sentence, file=stdout, flush=True)
+
+    try:
+        arguments, overrides = parse(argv)
+        with redirect_stdout(sys.stderr):
+            from robot_rl.cli.commands import run  # Takes seconds, so only once the arguments are sound.
+
+            run(arguments, overrides, announce)
+    except (InputError, OSError, LinkError) as error:
+        print(f"robot-rl: {error}", file=sys.stderr)
+        return 1 if isinstance(error, LinkError) else 2
+    except KeyboardInterrupt:
+        print("robot-rl: interrupted", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,34 @@
+"""Evaluation episodes as one H.264 video, side by side."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+from PIL import Image, ImageDraw
+
+from robot_rl.core.types import Array, Images
+
+
+def write_video(path: Path, clips: Sequence[tuple[Sequence[Images], bool]], rate_hz: float) -> None:
+    """A column for each clip of (frames, success), a row for each camera. A clip ends on its result."""
+    length = max(len(frames) for frames, _ in clips) + round(rate_hz)
+    pictures = [np.hstack([_column(*clip, tick) for clip in clips]) for tick in range(length)]
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", rate=Fraction(rate_hz).limit_denominator(1000))
+        stream.height, stream.width = (size - size % 2 for size in pictures[0].shape[:2])
+        stream.pix_fmt = "yuv420p"
+        for picture in pictures:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
+        container.mux(stream.encode())
+
+
+def _column(frames: Sequence[Images], success: bool, tick: int) -> Array:
+    picture = Image.fromarray(np.vstack(list(frames[min(tick, len(frames) - 1)].values())))
+    draw = ImageDraw.Draw(picture)
+    draw.rectangle((0, 0, picture.width - 1, picture.height - 1), outline="white")
+    if tick >= len(frames) - 1:
+        draw.rectangle((1, 1, picture.width - 2, 20), fill="#1a7f37" if success else "#b42318")
+        draw.text((6, 3), "success" if success else "failure", fill="white", font_size=14)
+    return np.asarray(picture)

@@ -1,0 +1,35 @@
+"""Camera frames as they are sent to the learner and stored: JPEG."""
+
+import io
+
+import numpy as np
+from PIL import Image
+
+from robot_rl.core.errors import InputError
+from robot_rl.core.spec import RobotSpec
+from robot_rl.core.types import Images
+
+
+def encode_frames(images: Images) -> dict[str, bytes]:
+    frames = {}
+    for name, image in images.items():
+        buffer = io.BytesIO()
+        # Full-resolution colour: in a small frame an object is a few pixels wide.
+        Image.fromarray(image).save(buffer, "JPEG", quality=92, subsampling=0)
+        frames[name] = buffer.getvalue()
+    return frames
+
+
+def decode_frames(spec: RobotSpec, frames: dict[str, bytes]) -> Images:
+    images = {}
+    for camera in spec.cameras:
+        try:
+            image = Image.open(io.BytesIO(frames.get(camera.name, b"")), formats=["JPEG"])
+            if image.size != (camera.width, camera.height):
+                raise InputError(
+                    f"the {camera.name} frame is {image.size}, not {(camera.width, camera.height)}"
+                )
+            images[camera.name] = np.asarray(image.convert("RGB"))
+        except (OSError, Image.DecompressionBombError) as error:
+            raise InputError(f"the {camera.name} frame is not a whole JPEG") from error
+    return images

@@ -1,0 +1,123 @@
+"""The off-policy update: RLPD's ensemble and mixed batches, on a deterministic residual as in TD3."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+
+from robot_rl.core.bounds import Count, Positive, PositiveCount, Share, Size, Weight
+from robot_rl.core.types import Array
+from robot_rl.learner.critics import Critics
+from robot_rl.learner.replay import Batch
+from robot_rl.policies.layers import load_weights, weights_of
+from robot_rl.policies.residual import ResidualPolicy
+
+
+@dataclass(frozen=True)
+class LearnerConfig:
+    updates_per_tick: Count = 8
+    warm_up_updates: Count = 1000
+    batch_size: Size = 128
+    critics: Size = 4
+    hidden: Size = 128
+    gamma: Share = 0.95
+    return_steps: PositiveCount = 3
+    critic_rate: Positive = 1e-3
+    policy_rate: Positive = 3e-4
+    policy_every: PositiveCount = 2
+    target_rate: Share = 0.01
+    target_noise: Weight = 0.1
+    cloning: Weight = 0.3
+    restraint: Weight = 0.005
+    input_noise: Weight = 0.0
+    publish_every: PositiveCount = 25
+
+
+class Agent(nn.Module):
+    def __init__(self, policy: ResidualPolicy, config: LearnerConfig) -> None:
+        super().__init__()
+        self.policy, self._config = policy, config
+        self.critics = Critics(config.critics, policy.inputs + policy.actions, config.hidden)
+        self.targets = deepcopy(self.critics).requires_grad_(False)
+        self.register_buffer("_updates", torch.zeros((), dtype=torch.int64))
+        self._optimisers = {
+            "critics": torch.optim.Adam(self.critics.parameters(), config.critic_rate, fused=True),
+            "policy": torch.optim.Adam(policy.parameters(), config.policy_rate, fused=True),
+        }
+
+    @property
+    def updates(self) -> int:
+        return int(self.get_buffer("_updates"))
+
+    def update(self, batch: Batch) -> dict[str, float]:
+        """One step for the critics and, after their warm-up, every so often one for the policy."""
+        self.get_buffer("_updates").add_(1)
+        metrics = self._update_critics(batch)
+        if self.updates > self._config.warm_up_updates and self.updates % self._config.policy_every == 0:
+            metrics |= self._update_policy(batch)
+        return metrics
+
+    def _update_critics(self, batch: Batch) -> dict[str, float]:
+        config = self._config
+        with torch.no_grad():
+            action = self.policy.act(batch.next_observed)
+            action = (action + config.target_noise * torch.randn_like(action)).clamp(-1, 1)
+            pair = torch.randperm(config.critics)[:2]
+            target = batch.reward + batch.discount * self.targets(batch.next_observed, action, pair).amin(0)
+        q = self.critics(self._jitter(batch.observed), batch.action)
+        loss = (q - target).square().mean()
+        self._descend("critics", loss)
+        with torch.no_grad():
+            for slow, fast in zip(self.targets.parameters(), self.critics.parameters(), strict=True):
+                slow.lerp_(fast, config.target_rate)
+        return {"critic_loss": loss.item(), "q": q.mean().item()}
+
+    def _update_policy(self, batch: Batch) -> dict[str, float]:
+        observed = self._jitter(batch.observed)
+        wanted = self.policy.act(observed)
+        action = wanted.clamp(-1, 1)
+        value = self.critics(batch.observed, action).mean()
+        cloning = cloning_loss(wanted, batch)
+        # Clipping hides the gradient, so an action past its range is pulled back instead.
+        overshoot = (wanted - action).square().mean()
+        size = (wanted - observed[:, -self.policy.actions :]).square().mean()
+        self._descend(
+            "policy",
+            -value + self._config.cloning * cloning + self._config.restraint * size + 0.1 * overshoot,
+        )
+        self.policy.version += 1
+        return {"cloning_loss": cloning.item(), "residual_size": size.item() ** 0.5}
+
+    def _jitter(self, observed: torch.Tensor) -> torch.Tensor:
+        return observed + self._config.input_noise * torch.randn_like(observed)
+
+    def _descend(self, name: str, loss: torch.Tensor) -> None:
+        optimiser = self._optimisers[name]
+        optimiser.zero_grad()
+        loss.backward(inputs=optimiser.param_groups[0]["params"])
+        optimiser.step()
+
+    def checkpoint(self) -> dict[str, Array]:
+        """Networks, the update count and the optimisers' moments."""
+        arrays = weights_of(self)
+        for name, optimiser in self._optimisers.items():
+            for index, state in optimiser.state_dict()["state"].items():
+                arrays |= {f"adam.{name}.{index}.{key}": value.numpy().copy() for key, value in state.items()}
+        return arrays
+
+    def restore(self, arrays: Mapping[str, Array]) -> None:
+        load_weights(self, {key: array for key, array in arrays.items() if not key.startswith("adam.")})
+        for name, optimiser in self._optimisers.items():
+            state: dict[int, dict[str, torch.Tensor]] = {}
+            for key, array in arrays.items():
+                if key.startswith(f"adam.{name}."):
+                    index, field = key.split(".")[2:]
+                    state.setdefault(int(index), {})[field] = torch.tensor(array)
+            optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+
+
+def cloning_loss(action: torch.Tensor, batch: Batch) -> torch.Tensor:
+    """The mean squared distance from what a person did, over the rows where one was in control."""
+    return ((action - batch.action).square().mean(1) * batch.human).sum() / batch.human.sum().clamp(min=1)

@@ -1,0 +1,26 @@
+"""An ensemble of LayerNorm Q-networks, evaluated together in batched matrix products."""
+
+from itertools import pairwise
+
+import torch
+from torch import nn
+
+
+class Critics(nn.Module):
+    def __init__(self, members: int, inputs: int, hidden: int) -> None:
+        super().__init__()
+        shapes = list(pairwise((inputs, hidden, hidden, 1)))
+        self.weights = nn.ParameterList((2 * torch.rand(members, i, o) - 1) / i**0.5 for i, o in shapes)
+        self.biases = nn.ParameterList(torch.zeros(members, 1, o) for _, o in shapes)
+
+    def forward(
+        self, observed: torch.Tensor, action: torch.Tensor, members: torch.Tensor | slice = slice(None)
+    ) -> torch.Tensor:
+        """Q of shape (members, batch)."""
+        x = torch.cat([observed, action], dim=1)
+        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            chosen = weight[members]
+            x = torch.baddbmm(bias[members], x.expand(len(chosen), -1, -1), chosen)
+            if layer < len(self.weights) - 1:
+                x = nn.functional.layer_norm(x, x.shape[-1:]).relu()
+        return x[..., 0]

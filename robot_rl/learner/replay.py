@@ -1,0 +1,103 @@
+"""Replay: cached features and labels in memory. Rewards are computed when a batch is drawn."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from robot_rl.core.types import Array
+from robot_rl.reward_models.shaping import shaped_return
+
+_NONE = -1
+
+
+@dataclass(frozen=True)
+class Batch:
+    observed: torch.Tensor
+    action: torch.Tensor
+    reward: torch.Tensor
+    discount: torch.Tensor
+    """What the value of `next_observed` is worth: γ to the number of steps, or 0 after done."""
+    next_observed: torch.Tensor
+    human: torch.Tensor
+
+
+class Replay:
+    """A row is one observation and the action taken there. Each links to the next of its episode."""
+
+    def __init__(self, inputs: int, actions: int, seed: int) -> None:
+        self._rng = np.random.default_rng(seed)
+        row = [
+            ("observed", np.float32, inputs),
+            ("action", np.float32, actions),
+            ("successor", np.int64),
+            ("human", bool),
+            ("demonstration", bool),
+            ("labelled", bool),
+            ("progress", np.float32),
+            ("done", bool),
+        ]
+        self._rows = np.zeros(1024, row)
+        self._size = 0
+        self._newest: dict[Hashable, int] = {}
+        self._pools: tuple[Array, Array] | None = None
+
+    def add(self, episode: Hashable, observed: Array, action: Array, human: bool, demonstration: bool) -> int:
+        """Returns the new row, which is not drawn until it and its successor are labelled."""
+        if self._size == len(self._rows):
+            self._rows = np.concatenate([self._rows, np.zeros_like(self._rows)])
+        row, self._size = self._size, self._size + 1
+        self._rows[row] = (observed, action, _NONE, human, demonstration, False, 0.0, False)
+        if episode in self._newest:
+            self._rows["successor"][self._newest[episode]] = row
+        self._newest[episode] = row
+        return row
+
+    def label(self, rows: Array, progress: Array, done: Array) -> None:
+        self._rows["progress"][rows], self._rows["done"][rows], self._rows["labelled"][rows] = (
+            progress,
+            done,
+            True,
+        )
+        self._pools = None
+
+    def ready(self) -> bool:
+        return any(len(pool) for pool in self._drawable())
+
+    def sample(self, size: int, steps: int, gamma: float, shaping: float) -> Batch:
+        """Half from what a person did, half from practice; a takeover is in both.
+
+        A return runs `steps` ticks, but stops where control changes hands: otherwise a rescue
+        would be credited to the mistake that called for it.
+        """
+        pools = [pool for pool in self._drawable() if len(pool)]
+        start = np.concatenate(
+            [pool[self._rng.integers(len(pool), size=size // len(pools))] for pool in pools]
+        )
+        rows = self._rows
+        end, taken = rows["successor"][start], np.ones(len(start))
+        for _ in range(steps - 1):
+            onward = self._leads_on(end) & (rows["human"][end] == rows["human"][start])
+            end, taken = np.where(onward, rows["successor"][end], end), taken + onward
+        done = rows["done"][end]
+        reward = shaped_return(rows["progress"][start], rows["progress"][end], done, taken, gamma, shaping)
+        observed = rows["observed"]
+        columns = observed[start], rows["action"][start], reward, gamma**taken * ~done, observed[end]
+        return Batch(*(torch.from_numpy(c.astype(np.float32)) for c in (*columns, rows["human"][start])))
+
+    def _leads_on(self, index: Array) -> Array:
+        rows = self._rows
+        successor = rows["successor"][index]
+        return (
+            (successor != _NONE)
+            & rows["labelled"][index]
+            & rows["labelled"][successor]
+            & ~rows["done"][index]
+        )
+
+    def _drawable(self) -> tuple[Array, Array]:
+        if self._pools is None:
+            index = np.flatnonzero(self._leads_on(np.arange(self._size)))
+            self._pools = index[self._rows["human"][index]], index[~self._rows["demonstration"][index]]
+        return self._pools

@@ -1,0 +1,204 @@
+"""The learner: stores what actors report, labels it, trains on it and hands back weights."""
+
+import logging
+from dataclasses import dataclass
+
+import safetensors.numpy
+from torch.utils.tensorboard import SummaryWriter
+
+from robot_rl.core.errors import InputError
+from robot_rl.core.spec import require_match
+from robot_rl.core.types import Outcome, Tick
+from robot_rl.data.bundle import Bundle, Part
+from robot_rl.data.run import RunFolder
+from robot_rl.data.store import EpisodeStore
+from robot_rl.learner.agent import Agent, LearnerConfig
+from robot_rl.learner.experience import Experience
+from robot_rl.policies.layers import weights_of
+from robot_rl.policies.loading import residual_part
+from robot_rl.transport.messages import Ack, Join, Message, OutcomeReport, TickReport, Weights, Welcome
+from robot_rl.transport.sockets import require_protocol
+
+_log = logging.getLogger(__name__)
+_CHECKPOINT_EVERY = 10
+"""Episodes."""
+_LOG_EVERY = 100
+"""Updates."""
+
+
+@dataclass(frozen=True)
+class RewardSchedule:
+    """When the reward model is fitted, and how much its progress counts."""
+
+    demonstrations: int
+    refit_every: int
+    shaping: float
+
+
+@dataclass
+class _Counters:
+    residual_version: int
+    reward_version: int
+
+
+@dataclass
+class _Peer:
+    lockstep: bool
+    version: int
+
+
+class Learner:
+    def __init__(
+        self,
+        config: LearnerConfig,
+        reward: RewardSchedule,
+        start: Bundle,
+        agent: Agent,
+        experience: Experience,
+        run: RunFolder,
+    ) -> None:
+        """Takes up whatever `run` already holds."""
+        self._config, self._reward, self._start, self._run = config, reward, start, run
+        self._agent, self._experience = agent, experience
+        self._peers: dict[bytes, _Peer] = {}
+        self._owed = 0
+        """Updates that the update-to-data ratio still allows."""
+        self._store = EpisodeStore(run.store)
+        self._board = SummaryWriter(run.tensorboard)
+        self._resume()
+
+    def respond(self, client: bytes, message: Message) -> Message:
+        if isinstance(message, Join):
+            return self._welcome(client, message)
+        if not isinstance(message, TickReport | OutcomeReport):
+            raise InputError(f"this is a learner, which does not take {type(message).__name__}")
+        if client not in self._peers:
+            raise InputError("this actor has not joined since the learner started; start the actor again")
+        peer = self._peers[client]
+        while peer.lockstep and self.work():
+            pass
+        if isinstance(message, TickReport):
+            episode, done, lag = (
+                message.tick.episode,
+                self._take_tick(message.tick),
+                self._config.publish_every,
+            )
+        else:
+            self._take_outcome(message.outcome)
+            episode, done, lag = message.outcome.episode, False, 1
+        return Ack(
+            episode, done, self._weights(peer) if self._agent.policy.version >= peer.version + lag else None
+        )
+
+    def work(self) -> bool:
+        """Make one update, if one is owed."""
+        if not (self._owed and self._experience.replay.ready()):
+            return False
+        self._owed -= 1
+        config = self._config
+        batch = self._experience.replay.sample(
+            config.batch_size, config.return_steps, config.gamma, self._reward.shaping
+        )
+        metrics = self._agent.update(batch)
+        if self._agent.updates % _LOG_EVERY == 0:
+            for name, value in metrics.items():
+                self._board.add_scalar(f"learner/{name}", value, self._agent.updates)
+        return True
+
+    def close(self) -> None:
+        self._save()
+        self._board.close()
+        self._store.close()
+
+    def _welcome(self, client: bytes, join: Join) -> Welcome:
+        require_protocol(join.protocol)
+        require_match(self._start.spec, join.spec, "the learner's bundle")
+        if join.encoder_version != (own := self._start.parts["encoder"].version):
+            raise InputError(
+                f"the actor's encoder is {join.encoder_version} and the learner's {own}; use one bundle"
+            )
+        peer = self._peers[client] = _Peer(join.lockstep, 0)
+        practised = sum(o.actor == join.actor and not o.demonstration for o in self._experience.outcomes)
+        return Welcome(
+            self._store.next_episode(join.actor), self._demonstrations(), practised, self._weights(peer)
+        )
+
+    def _weights(self, peer: _Peer) -> Weights:
+        peer.version = self._agent.policy.version
+        return Weights(peer.version, safetensors.numpy.save(weights_of(self._agent.policy)))
+
+    def _take_tick(self, tick: Tick) -> bool:
+        embedding = self._experience.embed(tick)
+        if not self._store.add_tick(tick):
+            return False
+        if self._experience.add(tick, embedding) and not tick.demonstration:
+            self._owed += self._config.updates_per_tick
+        labels = self._experience.label(tick.actor, tick.episode, tick.index)
+        return any(done for *_, done, _ in labels)
+
+    def _take_outcome(self, outcome: Outcome) -> None:
+        if not self._store.add_outcome(outcome):
+            return
+        experience = self._experience
+        experience.conclude(outcome)
+        count = len(experience.outcomes)
+        mistaken = outcome.verdict is not None and outcome.verdict != outcome.terminated
+        if not experience.reward_version:
+            self._begin()
+        elif mistaken or count % self._reward.refit_every == 0:
+            experience.fit()
+            self._store.set_labels(experience.relabel())
+        else:
+            self._store.set_labels(experience.label(outcome.actor, outcome.episode))
+        if not outcome.demonstration:
+            for name in ("unassisted_success", "false_done", "ticks", "human_ticks"):
+                self._board.add_scalar(f"episode/{name}", getattr(outcome, name), count)
+        if count % _CHECKPOINT_EVERY == 0:
+            self._save()
+
+    def _begin(self) -> None:
+        """Once the demonstrations are in: the first reward model, then the critics' warm-up."""
+        if self._demonstrations() >= self._reward.demonstrations:
+            self._experience.fit()
+            self._store.set_labels(self._experience.relabel())
+            self._owed += self._config.warm_up_updates
+            while self.work():
+                pass
+
+    def _demonstrations(self) -> int:
+        return sum(o.demonstration and bool(o.verdict) for o in self._experience.outcomes)
+
+    def _save(self) -> None:
+        policy, experience, spec = self._agent.policy, self._experience, self._start.spec
+        counters = vars(_Counters(policy.version, experience.reward_version))
+        reward = Part("reward_model", {"version": experience.reward_version}, experience.model.weights())
+        Bundle(spec, {"learner": Part("learner", counters, self._agent.checkpoint()), "reward": reward}).save(
+            self._run.checkpoint
+        )
+        Bundle(spec, {**self._start.parts, "residual": residual_part(policy), "reward": reward}).save(
+            self._run.bundle
+        )
+
+    def _resume(self) -> None:
+        experience, ticks = self._experience, 0
+        for tick in self._store.ticks():
+            experience.add(tick, experience.embed(tick))
+            ticks += 1
+        for outcome in self._store.outcomes():
+            experience.conclude(outcome)
+        if Bundle.exists(self._run.checkpoint):
+            checkpoint = Bundle.load(self._run.checkpoint)
+            part, counters = checkpoint.part("learner", "learner", _Counters)
+            self._agent.restore(part.weights)
+            experience.model.load_weights(checkpoint.parts["reward"].weights)
+            self._agent.policy.version = counters.residual_version
+            experience.reward_version = counters.reward_version
+            self._store.set_labels(experience.relabel())
+        if ticks:
+            _log.info(
+                "resumed %d episodes (%d ticks), the residual, critics and optimisers at update %d, "
+                "and reward model %d",
+                *(len(experience.outcomes), ticks, self._agent.updates, experience.reward_version),
+            )
+        if not experience.reward_version:
+            self._begin()

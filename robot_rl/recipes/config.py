@@ -1,0 +1,86 @@
+"""The recipe: one typed, frozen config that wires the parts. docs/recipes.md explains every key."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from robot_rl.actor.loop import ActorConfig
+from robot_rl.actor.safety import SafetyConfig
+from robot_rl.core.bounds import Count, Positive, PositiveCount, Share, Size, Weight
+from robot_rl.core.errors import unknown
+from robot_rl.core.plugins import construct
+from robot_rl.data.bundle import Bundle
+from robot_rl.learner.agent import LearnerConfig
+from robot_rl.policies.residual import ResidualConfig
+
+FORMAT = 1
+SHIPPED = "shipped:"
+_BUNDLES = Path(__file__).parent / "bundles"
+
+
+class Plugin(msgspec.Struct, frozen=True):
+    name: str = msgspec.field(name="class")
+    options: dict[str, Any] = {}
+
+    def __call__(self, *args: Any) -> Any:
+        return construct(self.name, *args, options=self.options)
+
+
+_COMPACT_VLA = Plugin("robot_rl.policies.loading:load_vla")
+_PROGRESS_MODEL = Plugin("robot_rl.reward_models.progress:ProgressModel")
+
+
+@dataclass(frozen=True)
+class DoneConfig:
+    threshold: Share = 0.8
+    frames: Annotated[int, msgspec.Meta(ge=1, le=100)] = 2
+    state: dict[str, tuple[float, float]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class PracticeConfig:
+    demonstrations: PositiveCount = 10
+    episodes: Count = 100
+    refit_every: PositiveCount = 10
+    shaping: Weight = 0.5
+    evaluation_episodes: PositiveCount = 100
+    video_episodes: Annotated[int, msgspec.Meta(ge=0, le=20)] = 4
+
+
+@dataclass(frozen=True)
+class PretrainConfig:
+    episodes: Annotated[int, msgspec.Meta(ge=1, le=20_000)] = 2000
+    steps: Annotated[int, msgspec.Meta(ge=20, le=10**9)] = 10_000
+    batch_size: Size = 64
+    learning_rate: Positive = 3e-3
+    chunk: Annotated[int, msgspec.Meta(ge=1, le=100)] = 8
+    max_delay: Annotated[int, msgspec.Meta(ge=0, le=32)] = 6
+
+
+@dataclass(frozen=True)
+class Recipe:
+    bundle: str
+    robot: Plugin
+    teleop: Plugin
+    policy: Plugin = _COMPACT_VLA
+    reward: Plugin = _PROGRESS_MODEL
+    format: int = FORMAT
+    seed: Count = 0
+    clock: Literal["realtime", "lockstep"] = "realtime"
+    actor: ActorConfig = field(default_factory=ActorConfig)
+    safety: SafetyConfig = field(default_factory=SafetyConfig)
+    residual: ResidualConfig = field(default_factory=ResidualConfig)
+    learner: LearnerConfig = field(default_factory=LearnerConfig)
+    done: DoneConfig = field(default_factory=DoneConfig)
+    practice: PracticeConfig = field(default_factory=PracticeConfig)
+    pretrain: PretrainConfig = field(default_factory=PretrainConfig)
+
+    def load_bundle(self) -> Bundle:
+        if not self.bundle.startswith(SHIPPED):
+            return Bundle.load(Path(self.bundle))
+        name, shipped = self.bundle.removeprefix(SHIPPED), [path.name for path in _BUNDLES.iterdir()]
+        if name not in shipped:
+            raise unknown("shipped bundle", name, shipped)
+        return Bundle.load(_BUNDLES / name)

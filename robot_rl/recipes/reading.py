@@ -1,0 +1,100 @@
+"""Recipes from TOML files and overrides, and back to TOML."""
+
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import msgspec.inspect
+
+from robot_rl.core.errors import InputError, unknown
+from robot_rl.data.files import require_format
+from robot_rl.recipes.config import FORMAT, SHIPPED, Recipe
+
+MAX_RECIPE_BYTES = 2**20
+_BUILT_IN = {path.stem: path for path in Path(__file__).parent.glob("*.toml")}
+
+type Table = dict[str, Any]
+
+
+def load_recipe(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
+    """Read a built-in recipe by name, or a TOML file. `overrides` has dotted keys: `{"actor.delay": 2}`."""
+    table = _read(_locate(str(source), Path()), ())
+    # A new class comes first, since it drops the options of the old one.
+    for key, value in sorted((overrides or {}).items(), key=lambda item: not item[0].endswith(".class")):
+        for name in reversed(key.split(".")):
+            value = {name: value}
+        table = _merge(table, _anchor(value, Path()))
+    known = dict(_keys(msgspec.inspect.type_info(Recipe)))
+    _require_known(table, known, "")
+    for name in ("policy", "reward"):
+        if isinstance(table.get(name), dict):
+            table[name] = {"class": getattr(Recipe, name).name} | table[name]
+    try:
+        return msgspec.convert(table, Recipe)
+    except msgspec.ValidationError as error:
+        raise InputError(f"recipe {source}: {str(error).replace('`$.', '`')}") from error
+
+
+def dump_recipe(recipe: Recipe) -> bytes:
+    return msgspec.toml.encode(recipe)
+
+
+def _locate(source: str, folder: Path) -> Path:
+    path = _BUILT_IN.get(source, folder / Path(source).expanduser())
+    if path.is_file():
+        return path.resolve()
+    if path.suffix or "/" in source:
+        raise InputError(f"there is no recipe file {path}")
+    raise unknown("recipe", source, _BUILT_IN)
+
+
+def _read(path: Path, children: tuple[Path, ...]) -> Table:
+    if path in children:
+        raise InputError(f"{path} extends itself")
+    if path.stat().st_size > MAX_RECIPE_BYTES:
+        raise InputError(f"{path} is larger than a recipe may be ({MAX_RECIPE_BYTES} bytes)")
+    try:
+        table = _anchor(tomllib.loads(path.read_text("utf-8-sig")), path.parent)
+    except (tomllib.TOMLDecodeError, UnicodeError, RecursionError) as error:
+        raise InputError(f"{path} is not TOML in UTF-8: {error}") from error
+    require_format(path, table.get("format", 1), FORMAT)
+    if "extends" not in table:
+        return table
+    return _merge(_read(_locate(str(table.pop("extends")), path.parent), (*children, path)), table)
+
+
+def _anchor(table: Table, folder: Path) -> Table:
+    """Make the bundle's path absolute, from the `folder` in which it was written."""
+    bundle = table.get("bundle")
+    if isinstance(bundle, str | Path) and not str(bundle).startswith(SHIPPED):
+        return table | {"bundle": str((folder / Path(bundle).expanduser()).resolve())}
+    return table
+
+
+def _merge(base: Table, over: Table) -> Table:
+    if "class" in base and over.get("class", base["class"]) != base["class"]:
+        return over
+    merged = dict(base)
+    for key, value in over.items():
+        both = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _merge(base[key], value) if both else value
+    return merged
+
+
+def _keys(info: msgspec.inspect.Type, prefix: str = "") -> Iterator[tuple[str, bool]]:
+    """Every dotted key of a config, and whether it is a section with fixed keys of its own."""
+    for field in getattr(info, "fields", ()):
+        yield prefix + field.encode_name, hasattr(field.type, "fields")
+        yield from _keys(field.type, f"{prefix}{field.encode_name}.")
+
+
+def _require_known(table: Table, known: Mapping[str, bool], prefix: str) -> None:
+    for name, value in table.items():
+        key = prefix + name
+        if key not in known:
+            misplaced = [other for other in known if other.endswith(f".{name}")]
+            raise unknown("recipe key", key, misplaced or [*known, "extends"])
+        if known[key] and isinstance(value, dict):
+            _require_known(value, known, f"{key}.")

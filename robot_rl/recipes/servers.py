@@ -1,0 +1,59 @@
+"""The two servers, the inference worker and the learner, put together from a recipe."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from threading import Event
+
+import torch
+from filelock import FileLock, Timeout
+
+from robot_rl.core.errors import InputError
+from robot_rl.data.run import RunFolder
+from robot_rl.inference.worker import InferenceWorker
+from robot_rl.learner.agent import Agent
+from robot_rl.learner.experience import Experience
+from robot_rl.learner.service import Learner, RewardSchedule
+from robot_rl.policies.loading import load_corrector
+from robot_rl.recipes.config import Recipe
+from robot_rl.recipes.runs import claim_run
+from robot_rl.reward_models.shaping import DoneGuard
+from robot_rl.transport.sockets import Server
+
+_IDLE = 0.1
+"""Seconds between looks at the stop event."""
+
+
+def serve_policy(recipe: Recipe, address: str, ready: Callable[[str], None], stop: Event) -> None:
+    with closing(Server(address)) as server:
+        worker = InferenceWorker(recipe.policy(recipe.load_bundle()))
+        ready(server.address)
+        while not stop.is_set():
+            server.answer(worker.respond, _IDLE)
+
+
+def serve_learner(recipe: Recipe, out: Path, address: str, ready: Callable[[str], None], stop: Event) -> None:
+    torch.set_num_threads(1)  # Networks this small gain nothing from more, and the actor needs a core.
+    with closing(Server(address)) as server, open_learner(recipe, out) as learner:
+        ready(server.address)
+        while not stop.is_set():
+            server.answer(learner.respond, 0.0 if learner.work() else _IDLE)
+
+
+@contextmanager
+def open_learner(recipe: Recipe, out: Path) -> Iterator[Learner]:
+    torch.manual_seed(recipe.seed)
+    bundle, practice = recipe.load_bundle(), recipe.practice
+    policy = load_corrector(bundle, recipe.residual).policy
+    guard = DoneGuard(bundle.spec, recipe.done.threshold, recipe.done.frames, recipe.done.state)
+    experience = Experience(bundle.spec, policy, recipe.reward(bundle), guard, recipe.seed)
+    schedule = RewardSchedule(practice.demonstrations, practice.refit_every, practice.shaping)
+    agent, run = Agent(policy, recipe.learner), RunFolder(out)
+    try:
+        lock = FileLock(out / "learner.lock", timeout=0).acquire()
+    except Timeout as error:
+        raise InputError(f"another learner is using {out}") from error
+    with lock:
+        claim_run(run, recipe)
+        with closing(Learner(recipe.learner, schedule, bundle, agent, experience, run)) as learner:
+            yield learner

@@ -1,0 +1,83 @@
+"""Online RL with every process on one machine, and the demo that is made of it."""
+
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from robot_rl.console.report import write_report
+from robot_rl.core.protocols import Simulated
+from robot_rl.data.bundle import Bundle
+from robot_rl.data.files import write_json
+from robot_rl.data.run import RunFolder
+from robot_rl.data.store import EpisodeStore
+from robot_rl.policies.loading import load_corrector
+from robot_rl.recipes.children import learner_process
+from robot_rl.recipes.config import Recipe
+from robot_rl.recipes.evaluation import evaluate_on
+from robot_rl.recipes.practice import practise
+from robot_rl.recipes.pretraining import pretrain
+from robot_rl.recipes.rig import Rig, open_rig
+from robot_rl.recipes.runs import require_resumable
+
+
+@dataclass(frozen=True)
+class Summary:
+    success_before: float | None
+    """None on a robot that is not simulated, as nothing there can judge."""
+    success_after: float | None
+    episodes: int
+    demonstrations: int
+    robot_minutes: float
+    """Ticks of demonstration and practice at the robot's rate, without the resets."""
+    operator_minutes: float
+    false_done_rate: float
+    late_ticks: int
+    bundle: str
+    report: str
+
+
+def train(recipe: Recipe, out: Path) -> Summary:
+    """Evaluate, demonstrate, practise, evaluate and report. A run that is already in `out` goes on."""
+    run = RunFolder(out.resolve())
+    with open_rig(recipe) as rig, closing(recipe.teleop(rig.robot)) as teleop:
+        with learner_process(recipe, run.root) as learner:
+            before = _score(rig, recipe.load_bundle(), run, "before")
+            _, late_ticks = practise(rig, teleop, learner)
+        after = _score(rig, Bundle.load(run.bundle), run, "after")
+    with closing(EpisodeStore(run.store)) as store:
+        outcomes = store.outcomes()
+    practice = [outcome for outcome in outcomes if not outcome.demonstration]
+    ticks_a_minute = 60 * rig.robot.spec.rate_hz
+    summary = Summary(
+        success_before=before,
+        success_after=after,
+        episodes=len(practice),
+        demonstrations=len(outcomes) - len(practice),
+        robot_minutes=round(sum(outcome.ticks for outcome in outcomes) / ticks_a_minute, 2),
+        operator_minutes=round(sum(outcome.human_ticks for outcome in outcomes) / ticks_a_minute, 2),
+        false_done_rate=sum(outcome.false_done for outcome in practice) / max(1, len(practice)),
+        late_ticks=late_ticks,
+        bundle=str(run.bundle),
+        report=str(write_report(run)),
+    )
+    write_json(run.summary, summary)
+    return summary
+
+
+def train_from_scratch(recipe: Recipe, out: Path) -> Summary:
+    """Pretrain the starting policy into `out` first, unless that is already done."""
+    run = RunFolder(out.resolve())
+    recipe = replace(recipe, bundle=str(run.pretrained))
+    require_resumable(run, recipe)
+    if not Bundle.exists(run.pretrained):
+        pretrain(recipe, run.pretrained)
+    return train(recipe, out)
+
+
+def _score(rig: Rig, bundle: Bundle, run: RunFolder, when: str) -> float | None:
+    if not isinstance(rig.robot, Simulated):
+        return None
+    corrector, episodes = load_corrector(bundle, rig.recipe.residual), rig.recipe.practice.evaluation_episodes
+    evaluation = evaluate_on(rig, corrector, episodes, f"Evaluating {when}", run.video(when))
+    write_json(run.evaluation(when), evaluation)
+    return evaluation.success

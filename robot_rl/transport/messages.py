@@ -1,0 +1,104 @@
+"""Everything that crosses a socket. Each message is one MessagePack frame, checked as it is decoded."""
+
+import msgspec
+
+from robot_rl.core.spec import RobotSpec
+from robot_rl.core.types import Outcome, Tick
+
+PROTOCOL = 1
+
+
+class _Message(msgspec.Struct, frozen=True, tag=True):
+    pass
+
+
+class Refusal(_Message, frozen=True):
+    """The answer to a request that cannot be served."""
+
+    reason: str
+
+
+class Weights(msgspec.Struct, frozen=True):
+    version: int
+    """How many updates the residual has had."""
+    safetensors: bytes
+
+
+class Join(_Message, frozen=True):
+    """An actor's first message to the learner."""
+
+    protocol: int
+    actor: str
+    spec: RobotSpec
+    encoder_version: str
+    lockstep: bool
+
+
+class Welcome(_Message, frozen=True):
+    next_episode: int
+    """The actor's first unused episode number."""
+    demonstrations: int
+    """Successful demonstrations that the learner has."""
+    practised: int
+    """Practice episodes that the learner has from this actor."""
+    weights: Weights
+
+
+class TickReport(_Message, frozen=True):
+    tick: Tick
+
+
+class OutcomeReport(_Message, frozen=True):
+    outcome: Outcome
+
+
+class Ack(_Message, frozen=True):
+    """The learner has stored a report. There is one for each, in order."""
+
+    episode: int
+    done: bool
+    """The guarded done of the reported tick."""
+    weights: Weights | None
+
+
+class Describe(_Message, frozen=True):
+    """A client's first message to the inference worker."""
+
+    protocol: int
+
+
+class Description(_Message, frozen=True):
+    spec: RobotSpec
+    version: str
+    trained_delay: int
+
+
+class ChunkRequest(_Message, frozen=True):
+    chunk: int
+    pixels: dict[str, bytes]
+    """Raw RGB, so that the policy sees exactly what it would see in the actor's process."""
+    instruction: str
+    state: list[float]
+    future_state: list[float]
+
+
+class ChunkReply(_Message, frozen=True):
+    chunk: int
+    actions: list[list[float]]
+
+
+Message = (
+    Refusal
+    | Join
+    | Welcome
+    | TickReport
+    | OutcomeReport
+    | Ack
+    | Describe
+    | Description
+    | ChunkRequest
+    | ChunkReply
+)
+
+encode = msgspec.msgpack.Encoder().encode
+decode = msgspec.msgpack.Decoder(Message).decode
