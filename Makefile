@@ -20,7 +20,8 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt | $(UV)
 	$(UV) venv --python 3.12 --allow-existing .venv
-	$(UV) pip install --quiet --python .venv --constraints constraints.txt --editable '.[test,lint,benchmarks]'
+	$(UV) pip install --quiet --compile-bytecode --python .venv --constraints constraints.txt \
+		--editable '.[test,lint,benchmarks]'
 	touch $@
 
 # Outside the checkout, because pyenv would read .python-version and might have no 3.12 to offer.

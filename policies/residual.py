@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 import torch
 from torch import nn
@@ -15,8 +16,7 @@ from robot_rl.policies.layers import load_weights, mlp
 from robot_rl.policies.scaling import Scaling
 
 
-@dataclass(frozen=True)
-class ResidualConfig:
+class ResidualConfig(msgspec.Struct, frozen=True):
     hidden: Size = 128
     scale: Positive = 2.0
 

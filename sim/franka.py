@@ -125,6 +125,7 @@ class SimFranka:
             camera.pos += shift
             mujoco.mju_quatIntegrate(camera.quat, np.radians(turn), 1.0)
         model.actuator_dynprm[:7, 0] = world.lag
+        model.actuator_biasprm[7:, 2] = -world.gripper_lag * model.actuator_gainprm[7:, 0]
         for name in self.task.objects:
             body = model.body(name)
             body.inertia *= world.mass / body.mass[0]

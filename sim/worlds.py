@@ -20,6 +20,7 @@ class World:
     front_turn: Vector
     lag: float
     """The time constant of the arm's servos, in seconds."""
+    gripper_lag: float
     friction: float
     mass: float
     """Of each object, in kilograms."""
@@ -35,6 +36,7 @@ PRETRAINING_LOW = World(
     front_shift=(-0.01, -0.01, -0.01),
     front_turn=(-1.0, -1.0, -1.0),
     lag=0.02,
+    gripper_lag=0.1,
     friction=0.9,
     mass=0.03,
     light=(0.45, 0.45, 0.45),
@@ -47,6 +49,7 @@ PRETRAINING_HIGH = World(
     front_shift=(0.01, 0.01, 0.01),
     front_turn=(1.0, 1.0, 1.0),
     lag=0.04,
+    gripper_lag=0.1,
     friction=1.3,
     mass=0.08,
     light=(0.7, 0.7, 0.7),
@@ -59,6 +62,7 @@ TWIN = World(
     front_shift=(0.02, -0.025, 0.015),
     front_turn=(-1.5, 2.0, 2.0),
     lag=0.06,
+    gripper_lag=0.1,
     friction=0.7,
     mass=0.12,
     light=(0.75, 0.72, 0.6),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Protocol
 
+import msgspec
 import numpy as np
 
 from robot_rl.actor.link import LearnerLink
@@ -18,8 +19,7 @@ from robot_rl.data.frames import encode_frames
 from robot_rl.policies.residual import Corrector
 
 
-@dataclass(frozen=True)
-class ActorConfig:
+class ActorConfig(msgspec.Struct, frozen=True):
     name: str = "robot"
     inference: InferenceMode = "rollforward"
     delay: Count = 0

@@ -1,7 +1,8 @@
 """The safety layer that every command passes, whoever made it. Pure: the time is an argument."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from robot_rl.core.bounds import Positive
@@ -9,9 +10,8 @@ from robot_rl.core.motion import MotionModel
 from robot_rl.core.types import Array, Observation
 
 
-@dataclass(frozen=True)
-class SafetyConfig:
-    workspace: dict[str, tuple[float, float]] = field(default_factory=dict)
+class SafetyConfig(msgspec.Struct, frozen=True):
+    workspace: dict[str, tuple[float, float]] = {}
     max_observation_age: Positive = 0.25
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import dataclass
 
+import msgspec
 import torch
 from torch import nn
 
@@ -15,8 +15,7 @@ from robot_rl.policies.layers import load_weights, weights_of
 from robot_rl.policies.residual import ResidualPolicy
 
 
-@dataclass(frozen=True)
-class LearnerConfig:
+class LearnerConfig(msgspec.Struct, frozen=True):
     updates_per_tick: Count = 8
     warm_up_updates: Count = 1000
     batch_size: Size = 128

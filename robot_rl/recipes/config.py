@@ -1,6 +1,5 @@
 """The recipe: one typed, frozen config that wires the parts. docs/recipes.md explains every key."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -28,19 +27,13 @@ class Plugin(msgspec.Struct, frozen=True):
         return construct(self.name, *args, options=self.options)
 
 
-_COMPACT_VLA = Plugin("robot_rl.policies.loading:load_vla")
-_PROGRESS_MODEL = Plugin("robot_rl.reward_models.progress:ProgressModel")
-
-
-@dataclass(frozen=True)
-class DoneConfig:
+class DoneConfig(msgspec.Struct, frozen=True):
     threshold: Share = 0.8
     frames: Annotated[int, msgspec.Meta(ge=1, le=100)] = 2
-    state: dict[str, tuple[float, float]] = field(default_factory=dict)
+    state: dict[str, tuple[float, float]] = {}
 
 
-@dataclass(frozen=True)
-class PracticeConfig:
+class PracticeConfig(msgspec.Struct, frozen=True):
     demonstrations: PositiveCount = 10
     episodes: Count = 100
     refit_every: PositiveCount = 10
@@ -49,8 +42,7 @@ class PracticeConfig:
     video_episodes: Annotated[int, msgspec.Meta(ge=0, le=20)] = 4
 
 
-@dataclass(frozen=True)
-class PretrainConfig:
+class PretrainConfig(msgspec.Struct, frozen=True):
     episodes: Annotated[int, msgspec.Meta(ge=1, le=20_000)] = 2000
     steps: Annotated[int, msgspec.Meta(ge=20, le=10**9)] = 10_000
     batch_size: Size = 64
@@ -59,23 +51,22 @@ class PretrainConfig:
     max_delay: Annotated[int, msgspec.Meta(ge=0, le=32)] = 6
 
 
-@dataclass(frozen=True)
-class Recipe:
+class Recipe(msgspec.Struct, frozen=True):
     bundle: str
     robot: Plugin
     teleop: Plugin
-    policy: Plugin = _COMPACT_VLA
-    reward: Plugin = _PROGRESS_MODEL
+    policy: Plugin
+    reward: Plugin
     format: int = FORMAT
     seed: Count = 0
     clock: Literal["realtime", "lockstep"] = "realtime"
-    actor: ActorConfig = field(default_factory=ActorConfig)
-    safety: SafetyConfig = field(default_factory=SafetyConfig)
-    residual: ResidualConfig = field(default_factory=ResidualConfig)
-    learner: LearnerConfig = field(default_factory=LearnerConfig)
-    done: DoneConfig = field(default_factory=DoneConfig)
-    practice: PracticeConfig = field(default_factory=PracticeConfig)
-    pretrain: PretrainConfig = field(default_factory=PretrainConfig)
+    actor: ActorConfig = ActorConfig()
+    safety: SafetyConfig = SafetyConfig()
+    residual: ResidualConfig = ResidualConfig()
+    learner: LearnerConfig = LearnerConfig()
+    done: DoneConfig = DoneConfig()
+    practice: PracticeConfig = PracticeConfig()
+    pretrain: PretrainConfig = PretrainConfig()
 
     def load_bundle(self) -> Bundle:
         if not self.bundle.startswith(SHIPPED):

@@ -14,13 +14,17 @@ from robot_rl.recipes.config import FORMAT, SHIPPED, Recipe
 
 MAX_RECIPE_BYTES = 2**20
 _BUILT_IN = {path.stem: path for path in Path(__file__).parent.glob("*.toml")}
+_DEFAULT_CLASSES = {
+    "policy": {"class": "robot_rl.policies.loading:load_vla"},
+    "reward": {"class": "robot_rl.reward_models.progress:ProgressModel"},
+}
 
 type Table = dict[str, Any]
 
 
 def load_recipe(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """Read a built-in recipe by name, or a TOML file. `overrides` has dotted keys: `{"actor.delay": 2}`."""
-    table = _read(_locate(str(source), Path()), ())
+    table = _merge(_DEFAULT_CLASSES, _read(_locate(str(source), Path()), ()))
     # A new class comes first, since it drops the options of the old one.
     for key, value in sorted((overrides or {}).items(), key=lambda item: not item[0].endswith(".class")):
         for name in reversed(key.split(".")):
@@ -28,9 +32,6 @@ def load_recipe(source: str | Path, overrides: Mapping[str, Any] | None = None) 
         table = _merge(table, _anchor(value, Path()))
     known = dict(_keys(msgspec.inspect.type_info(Recipe)))
     _require_known(table, known, "")
-    for name in ("policy", "reward"):
-        if isinstance(table.get(name), dict):
-            table[name] = {"class": getattr(Recipe, name).name} | table[name]
     try:
         return msgspec.convert(table, Recipe)
     except msgspec.ValidationError as error:

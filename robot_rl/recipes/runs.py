@@ -1,8 +1,7 @@
 """Starting a run in a folder, or going on with the one that is there."""
 
-from dataclasses import replace
-
 import msgspec
+from msgspec.structs import replace
 
 from robot_rl.core.compare import first_difference
 from robot_rl.core.errors import InputError

@@ -1,8 +1,10 @@
 """Online RL with every process on one machine, and the demo that is made of it."""
 
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from robot_rl.console.report import write_report
 from robot_rl.core.protocols import Simulated
