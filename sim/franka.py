@@ -68,9 +68,10 @@ class SimFranka:
     def reset(self, seed: int) -> None:
         layout, looks = np.random.default_rng(seed).spawn(2)
         model, data = self._model, self._data
-        self._enter(TWIN if self._world == "twin" else draw_pretraining_world(looks))
+        world = TWIN if self._world == "twin" else draw_pretraining_world(looks)
+        self._enter(world)
         mujoco.mj_resetData(model, data)
-        self._instruction, tool = self.task.reset(model, data, layout)
+        self._instruction, tool = self.task.reset(model, data, layout, world.spread)
         self._setpoint = np.array([*tool, 0.08])
         data.qpos[:7] = data.act[:] = data.ctrl[:7] = self._ik.solve(tool, HOME, iterations=20)
         data.qpos[7:9] = data.ctrl[7:9] = 0.04

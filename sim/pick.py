@@ -46,11 +46,11 @@ class Pick:
             body.add_geom(name=name, type=mujoco.mjtGeom.mjGEOM_BOX, size=[HALF_SIDE] * 3, priority=1)
 
     def reset(
-        self, model: mujoco.MjModel, data: mujoco.MjData, rng: np.random.Generator
+        self, model: mujoco.MjModel, data: mujoco.MjData, rng: np.random.Generator, spread: float
     ) -> tuple[str, Array]:
         places: Array = np.zeros((3, 2))
         while pdist(places).min() < 0.095:  # Room for the open fingers.
-            places = rng.uniform((0.4, -0.14), (0.6, 0.14), size=(3, 2))
+            places = (0.5, 0.0) + spread * rng.uniform((-0.1, -0.14), (0.1, 0.14), size=(3, 2))
         order = rng.permutation(3)
         colours = rng.choice(list(COLOURS), size=3, replace=False)
         for name, place, colour in zip(self.objects, places[order], colours, strict=True):

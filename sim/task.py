@@ -21,9 +21,9 @@ class Task(Protocol):
         """Add the scene to the robot's model."""
 
     def reset(
-        self, model: mujoco.MjModel, data: mujoco.MjData, rng: np.random.Generator
+        self, model: mujoco.MjModel, data: mujoco.MjData, rng: np.random.Generator, spread: float
     ) -> tuple[str, Array]:
-        """Lay out an episode. Returns its instruction and the tool's starting position."""
+        """Lay out an episode over `spread` times the usual area. Returns its instruction and the tool's start."""
 
     def truth(self, model: mujoco.MjModel, data: mujoco.MjData) -> Any:
         """A copy of what the methods below need to know of this moment."""

@@ -24,6 +24,8 @@ class World:
     friction: float
     mass: float
     """Of each object, in kilograms."""
+    spread: float
+    """How widely the objects are strewn, as a multiple of the task's own area."""
     light: Vector
     """The lamp's red, green and blue."""
     light_slant: tuple[float, float]
@@ -39,6 +41,7 @@ PRETRAINING_LOW = World(
     gripper_lag=0.1,
     friction=0.9,
     mass=0.03,
+    spread=1.0,
     light=(0.45, 0.45, 0.45),
     light_slant=(-0.5, -0.5),
     table=(0.35, 0.35, 0.35),
@@ -52,19 +55,21 @@ PRETRAINING_HIGH = World(
     gripper_lag=0.1,
     friction=1.3,
     mass=0.08,
+    spread=1.0,
     light=(0.7, 0.7, 0.7),
     light_slant=(0.5, 0.5),
     table=(0.55, 0.55, 0.55),
 )
 TWIN = World(
-    wrist_shift=(0.015, 0.012, 0.004),
-    wrist_turn=(3.0, -3.0, 6.0),
+    wrist_shift=(0.01, 0.01, 0.0),
+    wrist_turn=(3.0, -3.0, 50.0),
     front_shift=(0.02, -0.025, 0.015),
     front_turn=(-1.5, 2.0, 2.0),
-    lag=0.06,
-    gripper_lag=0.1,
+    lag=0.1,
+    gripper_lag=0.25,
     friction=0.7,
     mass=0.12,
+    spread=1.35,
     light=(0.75, 0.72, 0.6),
     light_slant=(0.6, -0.6),
     table=(0.58, 0.52, 0.45),

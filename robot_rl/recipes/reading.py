@@ -84,18 +84,21 @@ def _merge(base: Table, over: Table) -> Table:
     return merged
 
 
-def _keys(info: msgspec.inspect.Type, prefix: str = "") -> Iterator[tuple[str, bool]]:
-    """Every dotted key of a config, and whether it is a section with fixed keys of its own."""
+def _keys(info: msgspec.inspect.Type, prefix: str = "") -> Iterator[tuple[str, msgspec.inspect.Type]]:
+    """Every dotted key of a config, sections included, with its type."""
     for field in getattr(info, "fields", ()):
-        yield prefix + field.encode_name, hasattr(field.type, "fields")
+        yield prefix + field.encode_name, field.type
         yield from _keys(field.type, f"{prefix}{field.encode_name}.")
 
 
-def _require_known(table: Table, known: Mapping[str, bool], prefix: str) -> None:
+def _require_known(table: Table, known: Mapping[str, msgspec.inspect.Type], prefix: str) -> None:
     for name, value in table.items():
         key = prefix + name
-        if key not in known:
-            misplaced = [other for other in known if other.endswith(f".{name}")]
-            raise unknown("recipe key", key, misplaced or [*known, "extends"])
-        if known[key] and isinstance(value, dict):
-            _require_known(value, known, f"{key}.")
+        match known.get(key):
+            case None:
+                misplaced = [other for other in known if other.endswith(f".{name}")]
+                raise unknown("recipe key", key, misplaced or [*known, "extends"])
+            case msgspec.inspect.StructType() if isinstance(value, dict):
+                _require_known(value, known, f"{key}.")
+            case msgspec.inspect.LiteralType(values=choices) if value not in choices:
+                raise InputError(f"{key!r} must be one of {', '.join(map(str, choices))}, not {value!r}")

@@ -1,0 +1,64 @@
+from itertools import cycle
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from robot_rl.actor.scheduler import Scheduler
+from robot_rl.core.motion import MotionModel
+from tests.fakes import SPEC, floats
+
+
+def play(mode, latencies, guess, ticks=60, voids=()):
+    """What is queued at each tick. An action's first number is the tick that it was made for."""
+    scheduler, latencies = Scheduler(MotionModel(SPEC), mode, 4, guess), iter(latencies)
+    due, played = [], []
+    for tick in range(ticks):
+        if tick in voids:
+            scheduler.void()
+        for first in (True, False):
+            for _, request in [entry for entry in due if entry[0] == tick]:
+                scheduler.receive(tick, request.chunk, np.array([[request.start + k, 0] for k in range(8)]))
+            if first and (request := scheduler.plan(tick, floats(0, 0, 0))):
+                due.append((tick + next(latencies), request))
+        played.append(scheduler.pop(tick))
+    return played
+
+
+@given(
+    st.sampled_from(["rollforward", "naive", "sync"]),
+    st.lists(st.integers(0, 14), min_size=1, max_size=8),
+    st.sets(st.integers(0, 59), max_size=4),
+)
+def test_an_action_runs_on_its_own_tick_and_never_outlives_a_void(mode, latencies, voids):
+    for tick, queued in enumerate(play(mode, cycle(latencies), 2, voids=voids)):
+        if queued:
+            assert queued.action[0] == tick
+            assert not any(queued.asked < void <= tick for void in voids)
+
+
+@pytest.mark.parametrize("latency", range(9))
+def test_rollforward_stalls_no_tick_after_the_first_chunk(latency):
+    played = play("rollforward", cycle([latency]), latency)
+    assert [queued is not None for queued in played] == [False] * latency + [True] * (60 - latency)
+
+
+def test_requests_go_out_early_by_the_measured_latency():
+    late = play("rollforward", cycle([3]), guess=1)[30:]
+    assert {queued.action[0] - queued.asked for queued in late} == {3, 4, 5, 6}
+
+
+def test_a_slow_first_inference_expires_and_does_not_set_the_pace():
+    played = play("rollforward", [25] + [2] * 99, guess=2)
+    assert not any(played[:27])
+    assert all(played[27:])
+
+
+def test_sync_holds_still_while_it_waits():
+    played = play("sync", cycle([2]), 2, ticks=12)
+    assert [queued is not None for queued in played] == 2 * ([False] * 2 + [True] * 4)
+
+
+def test_naive_drops_the_actions_that_expired_in_flight():
+    assert all(queued.action[0] - queued.asked >= 3 for queued in play("naive", cycle([3]), 3)[3:])

@@ -1,0 +1,19 @@
+import pytest
+import torch
+from hypothesis import settings
+
+from robot_rl.recipes.reading import load_recipe
+
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def shipped():
+    return load_recipe("pick").load_bundle()

@@ -1,0 +1,144 @@
+"""A one-axis robot with a gripper, and stand-ins for the actor's peers."""
+
+import numpy as np
+
+from robot_rl.core.spec import ActionChannel, Camera, RobotSpec, StateChannel
+from robot_rl.core.types import Observation, TeleopInput, Tick
+from robot_rl.data.frames import encode_frames
+from robot_rl.policies.compact_vla import CompactVLA, VLAConfig
+from robot_rl.policies.encoder import Encoder, EncoderConfig
+from robot_rl.policies.loading import vla_bundle
+
+SPEC = RobotSpec(
+    name="slider",
+    rate_hz=10,
+    frame="base",
+    state=tuple(StateChannel(name, "m", -5, 5) for name in ("x", "x_setpoint", "grip")),
+    action=(
+        ActionChannel("dx", "m", -0.5, 0.5, "delta", "x", "x_setpoint", lag=0.25),
+        ActionChannel("grip", "m", 0, 1, "absolute", "grip", max_step=0.4),
+    ),
+    cameras=(Camera("eye", 16, 16),),
+)
+FEATURES = 4
+
+
+def floats(*values):
+    return np.array(values, np.float32)
+
+
+def images(brightness=0):
+    return {"eye": np.full((16, 16, 3), brightness, np.uint8)}
+
+
+def slider_bundle():
+    encoder = Encoder(SPEC, EncoderConfig(("go", "stop"), keypoints=2, features=FEATURES)).eval()
+    return vla_bundle(CompactVLA(encoder, VLAConfig(chunk=8, trained_delay=4, hidden=8)))
+
+
+class Slider:
+    """Written apart from MotionModel, so that it can be the truth that rollforward is compared with."""
+
+    spec = SPEC
+
+    def __init__(self, clock, stale=(), blind=()):
+        self.clock, self.stale, self.blind = clock, stale, blind
+        self.reset(0)
+
+    def reset(self, seed):
+        self.x = self.setpoint = self.grip = 0.0
+        self.commands = []
+        self.looks = 0
+
+    def observe(self):
+        tick, self.looks = self.looks, self.looks + 1
+        state = floats(np.nan if tick in self.blind else self.x, self.setpoint, self.grip)
+        return Observation(images(), state, "go", self.clock.now() - (tick in self.stale))
+
+    def command(self, action):
+        self.commands.append(action.tolist())
+        self.setpoint += action[0]
+        self.x += 0.75 * (self.setpoint - self.x)
+        self.grip = action[1]
+
+    def close(self):
+        pass
+
+
+class Chunks:
+    """Answers every request `delay` ticks later with the same action eight times."""
+
+    version = "fake"
+
+    def __init__(self, delay, action=(0.1, 0.3)):
+        self.delay, self.action, self.pending, self.futures = delay, action, [], {}
+
+    def request(self, tick, chunk, observation, future_state):
+        self.pending.append((tick, chunk))
+        self.futures[tick + self.delay] = future_state
+
+    def arrivals(self, tick):
+        while self.pending and tick >= self.pending[0][0] + self.delay:
+            yield self.pending.pop(0)[1], np.tile(floats(*self.action), (8, 1))
+
+
+class Hand:
+    """An operator who gives `actions`, by tick."""
+
+    def __init__(self, actions):
+        self.actions = actions
+
+    def begin(self, seed, demonstrate):
+        self.tick = -1
+
+    def poll(self, observation):
+        self.tick += 1
+        return TeleopInput(self.actions.get(self.tick))
+
+    def verdict(self):
+        return False
+
+
+class Recorder:
+    """A learner link that keeps the ticks, and says done once it has `done_after` of them."""
+
+    def __init__(self, done_after=None):
+        self.ticks, self.done_after = [], done_after
+
+    def send(self, tick):
+        self.ticks.append(tick)
+
+    def done(self, episode):
+        return len(self.ticks) == self.done_after
+
+    def finish(self, outcome):
+        self.outcome = outcome
+
+
+def make_tick(index=0, brightness=0, **changes):
+    fields = {
+        "actor": "robot",
+        "episode": 0,
+        "index": index,
+        "demonstration": False,
+        "instruction": "go",
+        "captured_at": 0.0,
+        "executed_at": 0.0,
+        "frames": encode_frames(images(brightness)),
+        "features": [0.1 * index] * FEATURES,
+        "state": [0.0, 0.0, 0.5],
+        "chunk": 1,
+        "chunk_age": 2,
+        "base": [0.1, 0.5],
+        "residual": [0.0, 0.0],
+        "human": None,
+        "executed": [0.1, 0.5],
+        "control": "policy",
+        "violations": [],
+        "terminated": False,
+        "truncated": False,
+        "policy_version": "p",
+        "encoder_version": "e",
+        "residual_version": 0,
+    }
+    return Tick(**fields | changes)

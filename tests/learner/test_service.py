@@ -1,0 +1,163 @@
+from contextlib import closing
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from robot_rl.core.errors import InputError
+from robot_rl.core.types import Outcome
+from robot_rl.data.store import EpisodeStore
+from robot_rl.recipes.reading import load_recipe
+from robot_rl.recipes.servers import open_learner
+from robot_rl.transport.messages import PROTOCOL, Describe, Join, OutcomeReport, TickReport
+from tests.fakes import SPEC, make_tick, slider_bundle
+
+
+class Brightness:
+    """A reward model for which done is brighter than any frame of a failure."""
+
+    def __init__(self, bundle):
+        self.bar = np.zeros(1)
+
+    def embed(self, images, instruction):
+        return np.array([images["eye"].mean() / 255])
+
+    def score(self, embeddings, first):
+        return embeddings[:, 0], 1.0 * (embeddings[:, 0] > self.bar)
+
+    def fit(self, episodes):
+        self.bar = np.array([max([0.5, *(e.embeddings.max() for e in episodes if not e.success)])])
+
+    def weights(self):
+        return {"bar": self.bar}
+
+    def load_weights(self, weights):
+        self.bar = weights["bar"]
+
+
+@pytest.fixture
+def recipe(tmp_path):
+    slider_bundle().save(tmp_path / "start")
+    changes = {
+        "bundle": tmp_path / "start",
+        "practice.demonstrations": 1,
+        "reward.class": f"{__name__}:Brightness",
+    }
+    recipe = load_recipe("debug", changes)
+    return replace(recipe, done=replace(recipe.done, state={"grip": (0.25, 0.75)}))
+
+
+def join(learner, recipe, **changes):
+    message = Join(PROTOCOL, "robot", SPEC, recipe.load_bundle().parts["encoder"].version, True)
+    return learner.respond(b"a", replace(message, **changes))
+
+
+def play(learner, episode, brightness, verdict, terminated=False, **fields):
+    demonstration = episode == 0
+    fields |= {
+        "episode": episode,
+        "demonstration": demonstration,
+        "control": "human" if demonstration else "policy",
+    }
+    acks = [learner.respond(b"a", TickReport(make_tick(i, b, **fields))) for i, b in enumerate(brightness)]
+    outcome = Outcome("robot", episode, demonstration, len(acks) - 1, 0, terminated, verdict)
+    learner.respond(b"a", OutcomeReport(outcome))
+    return [ack.done for ack in acks]
+
+
+@pytest.fixture
+def learner(recipe, tmp_path):
+    with open_learner(recipe, tmp_path / "run") as learner:
+        join(learner, recipe)
+        assert not any(play(learner, 0, [0, 100, 250, 250], True)), "nothing is labelled before the first fit"
+        yield learner
+
+
+def test_done_needs_two_frames_running_and_the_state_in_range(learner):
+    assert play(learner, 1, [0, 200, 0, 200, 200], True) == [False, False, False, False, True]
+    assert not any(play(learner, 2, [0, 200, 200], None, state=[0, 0, 0.9]))
+
+
+def test_a_verdict_against_a_done_refits_the_model_at_once(learner):
+    assert play(learner, 1, [0, 180, 180], False, terminated=True)[-1]
+    assert play(learner, 2, [0, 180, 180, 250, 250], True) == [False, False, False, False, True]
+
+
+def test_a_tick_is_stored_when_acknowledged_and_learned_from_once(learner, recipe, tmp_path):
+    report = TickReport(make_tick(episode=1))
+    learner.respond(b"a", report)
+    with closing(EpisodeStore(tmp_path / "run/episodes.sqlite")) as store:
+        assert list(store.ticks())[-1] == report.tick
+    assert sum(iter(learner.work, False)) == recipe.learner.updates_per_tick
+    learner.respond(b"a", report)
+    assert not learner.work()
+
+
+@pytest.mark.parametrize("changes", [{"control": "hold"}, {"state": [np.nan, 0, 0]}, {"executed": None}])
+def test_holds_and_non_finite_ticks_are_not_learned_from(learner, changes):
+    learner.respond(b"a", TickReport(make_tick(episode=1, **changes)))
+    assert not learner.work()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"state": [0.0]}, "state must have 3"),
+        ({"frames": {"eye": b"junk"}}, "not a whole JPEG"),
+        ({"index": 3}, "came before tick 0"),
+    ],
+)
+def test_a_bad_tick_is_refused_and_not_stored(learner, recipe, changes, message):
+    with pytest.raises(InputError, match=message):
+        learner.respond(b"a", TickReport(make_tick(episode=1, **changes)))
+    assert join(learner, recipe).next_episode == 1
+
+
+def test_strangers_and_mismatched_actors_are_refused(learner, recipe):
+    for changes, message in [
+        ({"protocol": 99}, "protocol 99"),
+        ({"spec": replace(SPEC, rate_hz=30)}, "rate_hz"),
+        ({"encoder_version": "other"}, "encoder"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            join(learner, recipe, **changes)
+    with pytest.raises(InputError, match="has not joined"):
+        learner.respond(b"stranger", TickReport(make_tick()))
+    with pytest.raises(InputError, match="this is a learner"):
+        learner.respond(b"a", Describe(PROTOCOL))
+
+
+def test_a_second_learner_cannot_share_the_folder(learner, recipe, tmp_path):
+    with pytest.raises(InputError, match="another learner"), open_learner(recipe, tmp_path / "run"):
+        pass
+
+
+def test_resume_restores_the_weights_the_reward_model_and_the_counts(recipe, tmp_path, caplog):
+    with open_learner(recipe, tmp_path / "run") as learner:
+        join(learner, recipe)
+        play(learner, 0, [0, 100, 250, 250], True)
+        play(learner, 1, [0, 180, 180], False, terminated=True)
+        before = join(learner, recipe)
+    with caplog.at_level("INFO"), open_learner(recipe, tmp_path / "run") as learner:
+        assert join(learner, recipe) == before
+        assert not any(play(learner, 2, [0, 180, 180], False))
+    assert (before.next_episode, before.demonstrations, before.practised, before.weights.version) == (
+        2,
+        1,
+        1,
+        3,
+    )
+    assert "resumed 2 episodes (7 ticks)" in caplog.text
+
+
+def test_a_run_does_not_go_on_under_a_recipe_that_changes_its_meaning(recipe, tmp_path):
+    with open_learner(recipe, tmp_path / "run"):
+        pass
+    with (
+        pytest.raises(InputError, match="seed = 0, not 1"),
+        open_learner(replace(recipe, seed=1), tmp_path / "run"),
+    ):
+        pass
+    slider_bundle().save(tmp_path / "start")
+    with pytest.raises(InputError, match="now has encoder"), open_learner(recipe, tmp_path / "run"):
+        pass

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from robot_rl.core.types import LabelledEpisode
+from robot_rl.reward_models.progress import ProgressModel
+from robot_rl.reward_models.shaping import shaped_return
+from tests.fakes import FEATURES, slider_bundle
+
+GAMMA = 0.95
+
+
+def summed(path, done):
+    steps = len(path) - 1
+    rewards = [
+        shaped_return(path[t], path[t + 1], done and t == steps - 1, 1, GAMMA, 0.5) for t in range(steps)
+    ]
+    return sum(GAMMA**t * reward for t, reward in enumerate(rewards))
+
+
+@given(st.lists(st.floats(0, 1), min_size=2, max_size=20), st.booleans())
+def test_a_return_is_the_sum_of_its_rewards(path, done):
+    assert shaped_return(path[0], path[-1], done, len(path) - 1, GAMMA, 0.5) == pytest.approx(
+        summed(path, done)
+    )
+
+
+@given(st.lists(st.floats(0, 1), min_size=1, max_size=20), st.floats(0, 1))
+def test_wiggling_earns_no_more_than_standing_still(wiggles, home):
+    assert summed([home, *wiggles, home], False) == pytest.approx(summed([home] * (len(wiggles) + 2), False))
+
+
+def episode(rng, cheat=False):
+    """The first feature is progress; the second tells a cheat from the real thing."""
+    embeddings = rng.normal(0, 0.03, (16, FEATURES)).astype(np.float32)
+    embeddings[:, 0] += np.linspace(-2, 2, 16)
+    embeddings[:, 1] += cheat * np.linspace(0, 1, 16)
+    return embeddings
+
+
+def test_progress_and_done_are_learned_and_a_verdict_unlearns_a_cheat():
+    rng, model = np.random.default_rng(0), ProgressModel(slider_bundle())
+    episodes = [LabelledEpisode(episode(rng), success=True, demonstration=True) for _ in range(5)]
+    model.fit(episodes)
+    honest, cheat = episode(rng), episode(rng, cheat=True)
+    progress, done = model.score(honest, honest[0])
+    assert progress == pytest.approx(np.linspace(0, 1, 16), abs=0.1)
+    assert done[:12].max() < 0.2 < 0.9 < done[-2:].min()
+    assert model.score(cheat, cheat[0])[1][-1] > 0.8
+
+    model.fit([*episodes, LabelledEpisode(episode(rng, cheat=True), success=False, demonstration=False)])
+    assert model.score(cheat, cheat[0])[1].max() < 0.2 < 0.9 < model.score(honest, honest[0])[1][-1]
