@@ -50,9 +50,12 @@ class ProgressModel:
             inputs = pairs[rows] + self._noise * torch.randn(len(rows), 2 * size)
             # Done must not lean on the first frame, which a few demonstrations make easy to memorise.
             inputs[_BATCH:, size:] = pairs[torch.randint(len(pairs), (len(rows) - _BATCH,)), size:]
-            logits = self._head(inputs)
+            # Nor may it fire on what it has never seen: features shuffled between frames are not done.
+            strange = inputs.gather(0, torch.randint(len(inputs), (_BATCH, 2 * size)))
+            logits = self._head(torch.cat([inputs, strange]))
+            finished = torch.cat([done[rows[_BATCH:]], torch.zeros(_BATCH)])
             loss = binary_cross_entropy_with_logits(logits[:_BATCH, 0], progress[rows[:_BATCH]])
-            loss += binary_cross_entropy_with_logits(logits[_BATCH:, 1], done[rows[_BATCH:]])
+            loss += binary_cross_entropy_with_logits(logits[_BATCH:, 1], finished)
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()

@@ -11,6 +11,9 @@ from robot_rl.core.types import Array, Observation, TeleopInput
 from robot_rl.policies.scaling import Scaling
 from robot_rl.sim.franka import SimFranka
 
+_PICK_UP_TICKS = 7
+"""What the operator allows the policy to get going, at the start and after a takeover."""
+
 
 class ScriptedOperator:
     """A `Teleop` whose eyes are the simulator's truth, `reaction_ticks` late.
@@ -25,7 +28,7 @@ class ScriptedOperator:
         robot: Robot,
         reaction_ticks: int = 2,
         noise: float = 0.15,
-        patience_ticks: int = 6,
+        patience_ticks: int = 2,
         correction_ticks: int = 5,
         corrections: int = 2,
     ) -> None:
@@ -42,7 +45,7 @@ class ScriptedOperator:
         self._demonstrate, self._rng = demonstrate, np.random.default_rng([seed, 3])
         self._seen: deque[Any] = deque(maxlen=self._reaction + 1)
         self._tremor = self._rng.normal(0.0, self._noise)
-        self._best, self._stalled = np.inf, 0
+        self._best, self._stalled = np.inf, -_PICK_UP_TICKS
         self._driving, self._corrections_left = 0, self._corrections
         self._saw_success = False
 
@@ -66,13 +69,14 @@ class ScriptedOperator:
         remaining = self._task.remaining(truth)
         if self._driving:
             self._driving -= 1
-            # It knows that the policy needs a moment to pick up after a takeover.
-            self._best, self._stalled = remaining, -self._reaction
+            self._best, self._stalled = np.inf, -_PICK_UP_TICKS
+        elif self._stalled < 0:
+            self._best, self._stalled = remaining, self._stalled + 1
         elif remaining < self._best - 0.25 or self._saw_success:
             self._best, self._stalled = remaining, 0
         else:
             self._stalled += 1
-            if self._stalled > self._patience and self._corrections_left:
+            if self._stalled >= self._patience and self._corrections_left:
                 self._driving, self._corrections_left = self._correction_ticks, self._corrections_left - 1
         return self._driving > 0
 

@@ -83,15 +83,15 @@ class Pick:
         if truth.held:
             return lift
         offset = truth.cube - truth.tool
-        closed_on_nothing = 3.0 * (truth.width < 1.5 * HALF_SIDE)
-        return float(
-            lift + 2 + (2 * np.linalg.norm(offset[:2]) + abs(offset[2])) / _SPEED + closed_on_nothing
-        )
+        aside, above = float(np.linalg.norm(offset[:2])), -offset[2]
+        too_low = max(0.0, _clearance(aside) - above)
+        fingers = abs(truth.width - 2 * HALF_SIDE) if aside < 0.016 and above < 0.02 else 0.12 - truth.width
+        return float(lift + (aside + abs(above) + 2 * too_low + 2 * fingers) / _SPEED)
 
     def expert(self, truth: PickTruth, state: Array) -> Array:
         tool, width, setpoint, closing = state[:3], state[3], state[4:7], state[7] < 2 * HALF_SIDE
         offset = truth.cube - tool
-        aside = np.linalg.norm(offset[:2])
+        aside = float(np.linalg.norm(offset[:2]))
         # Once the fingers are closing the expert is less particular, or noise would make it dither.
         around = aside < (0.016 if closing else 0.009) and abs(offset[2]) < (0.02 if closing else 0.014)
         if truth.held and closing:
@@ -99,8 +99,7 @@ class Pick:
         elif around and width > 1.5 * HALF_SIDE:
             goal, gripper = truth.cube, _CLOSED
         else:
-            # A funnel: the further aside, the higher above the cube.
-            clearance = np.clip(2.5 * (aside - 0.01), 0.0, 0.07) if width > 0.06 else 0.05
+            clearance = _clearance(aside) if width > 0.06 else 0.05
             goal, gripper = np.array([*truth.cube[:2], HALF_SIDE + clearance]), _OPEN
         return np.array([*np.clip(0.7 * (goal - setpoint), -_SPEED, _SPEED), gripper], np.float32)
 
@@ -111,3 +110,8 @@ class Pick:
             [*(offset / 0.1), *np.tanh(offset / 0.03), truth.cube[2] / 0.05 - 1, truth.width / 0.04 - 1],
             np.float32,
         )
+
+
+def _clearance(aside: float) -> float:
+    """A funnel: the further aside of the cube the tool is, the higher above it it should be."""
+    return float(np.clip(2.5 * (aside - 0.01), 0.0, 0.07))

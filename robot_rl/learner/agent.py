@@ -16,7 +16,7 @@ from robot_rl.policies.residual import ResidualPolicy
 
 
 class LearnerConfig(msgspec.Struct, frozen=True):
-    updates_per_tick: Count = 8
+    updates_per_tick: Count = 6
     warm_up_updates: Count = 1000
     batch_size: Size = 128
     critics: Size = 4
@@ -24,26 +24,29 @@ class LearnerConfig(msgspec.Struct, frozen=True):
     gamma: Share = 0.95
     return_steps: PositiveCount = 3
     critic_rate: Positive = 1e-3
-    policy_rate: Positive = 3e-4
+    policy_rate: Positive = 1e-3
     policy_every: PositiveCount = 2
     target_rate: Share = 0.01
     target_noise: Weight = 0.1
     cloning: Weight = 0.3
-    restraint: Weight = 0.005
-    input_noise: Weight = 0.0
+    restraint: Weight = 0.001
+    input_noise: Weight = 0.05
     publish_every: PositiveCount = 25
 
 
 class Agent(nn.Module):
+    """Gradients move the `student`. The `policy`, which actors get, is its running average: steadier."""
+
     def __init__(self, policy: ResidualPolicy, config: LearnerConfig) -> None:
         super().__init__()
         self.policy, self._config = policy, config
+        self.student = deepcopy(policy)
         self.critics = Critics(config.critics, policy.inputs + policy.actions, config.hidden)
         self.targets = deepcopy(self.critics).requires_grad_(False)
         self.register_buffer("_updates", torch.zeros((), dtype=torch.int64))
         self._optimisers = {
             "critics": torch.optim.Adam(self.critics.parameters(), config.critic_rate, fused=True),
-            "policy": torch.optim.Adam(policy.parameters(), config.policy_rate, fused=True),
+            "policy": torch.optim.Adam(self.student.parameters(), config.policy_rate, fused=True),
         }
 
     @property
@@ -68,17 +71,15 @@ class Agent(nn.Module):
         q = self.critics(self._jitter(batch.observed), batch.action)
         loss = (q - target).square().mean()
         self._descend("critics", loss)
-        with torch.no_grad():
-            for slow, fast in zip(self.targets.parameters(), self.critics.parameters(), strict=True):
-                slow.lerp_(fast, config.target_rate)
+        _follow(self.targets, self.critics, config.target_rate)
         return {"critic_loss": loss.item(), "q": q.mean().item()}
 
     def _update_policy(self, batch: Batch) -> dict[str, float]:
         observed = self._jitter(batch.observed)
-        wanted = self.policy.act(observed)
+        wanted = self.student.act(observed)
         action = wanted.clamp(-1, 1)
         value = self.critics(batch.observed, action).mean()
-        cloning = cloning_loss(wanted, batch)
+        cloning = _cloning_loss(wanted, batch)
         # Clipping hides the gradient, so an action past its range is pulled back instead.
         overshoot = (wanted - action).square().mean()
         size = (wanted - observed[:, -self.policy.actions :]).square().mean()
@@ -86,6 +87,7 @@ class Agent(nn.Module):
             "policy",
             -value + self._config.cloning * cloning + self._config.restraint * size + 0.1 * overshoot,
         )
+        _follow(self.policy, self.student, self._config.target_rate)
         self.policy.version += 1
         return {"cloning_loss": cloning.item(), "residual_size": size.item() ** 0.5}
 
@@ -117,6 +119,12 @@ class Agent(nn.Module):
             optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
 
 
-def cloning_loss(action: torch.Tensor, batch: Batch) -> torch.Tensor:
+@torch.no_grad()
+def _follow(slow: nn.Module, fast: nn.Module, rate: float) -> None:
+    for average, latest in zip(slow.parameters(), fast.parameters(), strict=True):
+        average.lerp_(latest, rate)
+
+
+def _cloning_loss(action: torch.Tensor, batch: Batch) -> torch.Tensor:
     """The mean squared distance from what a person did, over the rows where one was in control."""
     return ((action - batch.action).square().mean(1) * batch.human).sum() / batch.human.sum().clamp(min=1)

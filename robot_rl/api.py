@@ -1,0 +1,32 @@
+"""The public Python names: the jobs, and what a robot, policy, reward or operator of your own is made of."""
+
+from robot_rl.core.errors import InputError, LinkError
+from robot_rl.core.protocols import Clock, Policy, RewardModel, Robot, Simulated, Teleop
+from robot_rl.core.spec import ActionChannel, Camera, RobotSpec, StateChannel
+from robot_rl.core.types import LabelledEpisode, Observation, TeleopInput
+from robot_rl.recipes.evaluation import evaluate
+from robot_rl.recipes.pretraining import pretrain
+from robot_rl.recipes.reading import load_recipe
+from robot_rl.recipes.training import train
+
+__all__ = [
+    "ActionChannel",
+    "Camera",
+    "Clock",
+    "InputError",
+    "LabelledEpisode",
+    "LinkError",
+    "Observation",
+    "Policy",
+    "RewardModel",
+    "Robot",
+    "RobotSpec",
+    "Simulated",
+    "StateChannel",
+    "Teleop",
+    "TeleopInput",
+    "evaluate",
+    "load_recipe",
+    "pretrain",
+    "train",
+]
