@@ -38,8 +38,13 @@ class CompactVLA:
         parts = scaling.state(state), scaling.state(future), scaling.movement(state, future) / 2
         return torch.from_numpy(np.concatenate(parts, axis=-1))
 
+    def decode(self, features: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
+        """Scaled chunks. `features` is broadcast, so one encoding serves many states."""
+        fused = features[..., : self.encoder.config.features]
+        return self.head(torch.cat([fused.expand(*states.shape[:-1], -1), states], dim=-1))
+
     @torch.inference_mode()
     def predict(self, observation: Observation, future_state: Array) -> Array:
         features = torch.from_numpy(self.encoder.encode(observation.images, observation.instruction))
-        chunk = self.head(torch.cat([features, self.state_input(observation.state, future_state)]))
+        chunk = self.decode(features, self.state_input(observation.state, future_state))
         return self.scaling.command(chunk.clamp(-1, 1).numpy())

@@ -37,7 +37,9 @@ class Encoder(nn.Module):
         self.language = nn.Linear(len(config.vocabulary), _LANGUAGE)
         nn.init.normal_(self.language.weight, std=0.5)
         self.cameras = nn.ModuleList(_Keypoints(config.keypoints) for _ in spec.cameras)
-        self.fuse = mlp(4 * config.keypoints * len(spec.cameras), 256, 256, config.features)
+        points = 4 * config.keypoints * len(spec.cameras)
+        self.fuse = mlp(points, 256, 256, config.features)
+        self.size = config.features + points
 
     def bag_of_words(self, instructions: Sequence[str]) -> torch.Tensor:
         """Which words of the vocabulary each instruction has. Other words are ignored."""
@@ -51,10 +53,14 @@ class Encoder(nn.Module):
         return torch.tensor(bags, dtype=torch.float32)
 
     def forward(self, frames: torch.Tensor, bags: torch.Tensor) -> torch.Tensor:
-        """`frames` is uint8, (batch, cameras, height, width, 3)."""
+        """The fused features, then the keypoints. `frames` is uint8, (batch, cameras, height, width, 3).
+
+        The VLA reads only the first. Fusing assumes the camera mounts of pretraining and the keypoints
+        do not, so whatever learns on another robot gets both.
+        """
         language = self.language(bags)
         points = [camera(pixels(frames[:, i]), language) for i, camera in enumerate(self.cameras)]
-        return self.fuse(torch.cat(points, dim=1))
+        return torch.cat([self.fuse(torch.cat(points, dim=1)), *points], dim=1)
 
     @torch.inference_mode()
     def encode(self, images: Images, instruction: str) -> Array:

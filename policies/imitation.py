@@ -70,8 +70,7 @@ def imitate(
     for step in range(steps):
         rows = torch.randint(len(frames), (batch_size,))
         features = vla.encoder(frames[rows], bags[rows])
-        shared = features[:, None].expand(-1, states.shape[1], -1)
-        predicted = vla.head(torch.cat([shared, states[rows]], dim=2))
+        predicted = vla.decode(features[:, None], states[rows])
         action_loss = (predicted - targets[rows]).abs().mean(dim=3)[mask[rows]].mean()
         hint_loss = (features[:, : hints.shape[1]] - hints[rows]).abs().mean()
         optimiser.zero_grad()

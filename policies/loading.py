@@ -39,7 +39,7 @@ def load_corrector(bundle: Bundle, fresh: ResidualConfig) -> Corrector:
     part, config = (
         bundle.part("residual", "residual", ResidualConfig) if "residual" in bundle.parts else (None, fresh)
     )
-    policy = ResidualPolicy(bundle.spec, encoder.config.features, config)
+    policy = ResidualPolicy(bundle.spec, encoder.size, config)
     if part:
         load_weights(policy, part.weights)
     return Corrector(encoder, bundle.parts["encoder"].version, policy)

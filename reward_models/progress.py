@@ -21,7 +21,7 @@ class ProgressModel:
 
     def __init__(self, bundle: Bundle, steps: int = 300, noise: float = 0.1) -> None:
         self._encoder, self._steps, self._noise = load_encoder(bundle), steps, noise
-        self._head = mlp(2 * self._encoder.config.features, 64, 64, 2)
+        self._head = mlp(2 * self._encoder.size, 64, 64, 2)
 
     def embed(self, images: Images, instruction: str) -> Array:
         return self._encoder.encode(images, instruction)

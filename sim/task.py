@@ -23,7 +23,7 @@ class Task(Protocol):
     def reset(
         self, model: mujoco.MjModel, data: mujoco.MjData, rng: np.random.Generator, spread: float
     ) -> tuple[str, Array]:
-        """Lay out an episode over `spread` times the usual area. Returns its instruction and the tool's start."""
+        """Lay out an episode, `spread` times as wide as usual. Returns its instruction and tool position."""
 
     def truth(self, model: mujoco.MjModel, data: mujoco.MjData) -> Any:
         """A copy of what the methods below need to know of this moment."""

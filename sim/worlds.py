@@ -62,7 +62,7 @@ PRETRAINING_HIGH = World(
 )
 TWIN = World(
     wrist_shift=(0.01, 0.01, 0.0),
-    wrist_turn=(3.0, -3.0, 50.0),
+    wrist_turn=(3.0, -3.0, 45.0),
     front_shift=(0.02, -0.025, 0.015),
     front_turn=(-1.5, 2.0, 2.0),
     lag=0.1,

@@ -20,7 +20,7 @@ SPEC = RobotSpec(
     ),
     cameras=(Camera("eye", 16, 16),),
 )
-FEATURES = 4
+FEATURES = 8
 
 
 def floats(*values):
@@ -32,7 +32,7 @@ def images(brightness=0):
 
 
 def slider_bundle():
-    encoder = Encoder(SPEC, EncoderConfig(("go", "stop"), keypoints=2, features=FEATURES)).eval()
+    encoder = Encoder(SPEC, EncoderConfig(("go", "stop"), keypoints=1, features=4)).eval()
     return vla_bundle(CompactVLA(encoder, VLAConfig(chunk=8, trained_delay=4, hidden=8)))
 
 

@@ -16,19 +16,20 @@ from robot_rl.policies.residual import ResidualPolicy
 
 
 class LearnerConfig(msgspec.Struct, frozen=True):
-    updates_per_tick: Count = 6
+    updates_per_tick: Count = 8
     warm_up_updates: Count = 1000
     batch_size: Size = 128
     critics: Size = 4
     hidden: Size = 128
     gamma: Share = 0.95
     return_steps: PositiveCount = 3
+    rescue_credit: Share = 0.5
     critic_rate: Positive = 1e-3
     policy_rate: Positive = 1e-3
     policy_every: PositiveCount = 2
     target_rate: Share = 0.01
     target_noise: Weight = 0.1
-    cloning: Weight = 0.3
+    cloning: Weight = 0.5
     restraint: Weight = 0.001
     input_noise: Weight = 0.05
     publish_every: PositiveCount = 25

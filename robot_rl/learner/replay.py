@@ -65,11 +65,12 @@ class Replay:
     def ready(self) -> bool:
         return any(len(pool) for pool in self._drawable())
 
-    def sample(self, size: int, steps: int, gamma: float, shaping: float) -> Batch:
+    def sample(self, size: int, steps: int, gamma: float, shaping: float, rescue: float) -> Batch:
         """Half from what a person did, half from practice; a takeover is in both.
 
         A return runs `steps` ticks, but stops where control changes hands: otherwise a rescue
-        would be credited to the mistake that called for it.
+        would be credited to the mistake that called for it. For the same reason the state in which
+        the operator steps in keeps only the share `rescue` of its value, as if the episode might end there.
         """
         pools = [pool for pool in self._drawable() if len(pool)]
         start = np.concatenate(
@@ -81,9 +82,11 @@ class Replay:
             onward = self._leads_on(end) & (rows["human"][end] == rows["human"][start])
             end, taken = np.where(onward, rows["successor"][end], end), taken + onward
         done = rows["done"][end]
-        reward = shaped_return(rows["progress"][start], rows["progress"][end], done, taken, gamma, shaping)
+        kept = np.where(rows["human"][end] & ~rows["human"][start], rescue, 1.0)
+        progress = rows["progress"]
+        reward = shaped_return(progress[start], kept * progress[end], done, taken, gamma, shaping)
         observed = rows["observed"]
-        columns = observed[start], rows["action"][start], reward, gamma**taken * ~done, observed[end]
+        columns = observed[start], rows["action"][start], reward, kept * gamma**taken * ~done, observed[end]
         return Batch(*(torch.from_numpy(c.astype(np.float32)) for c in (*columns, rows["human"][start])))
 
     def _leads_on(self, index: Array) -> Array:

@@ -97,7 +97,7 @@ class Learner:
         self._owed -= 1
         config = self._config
         batch = self._experience.replay.sample(
-            config.batch_size, config.return_steps, config.gamma, self._reward.shaping
+            config.batch_size, config.return_steps, config.gamma, self._reward.shaping, config.rescue_credit
         )
         metrics = self._agent.update(batch)
         if self._agent.updates % _LOG_EVERY == 0:

@@ -34,7 +34,7 @@ class DoneConfig(msgspec.Struct, frozen=True):
 
 
 class PracticeConfig(msgspec.Struct, frozen=True):
-    demonstrations: PositiveCount = 10
+    demonstrations: PositiveCount = 5
     episodes: Count = 100
     refit_every: PositiveCount = 10
     shaping: Weight = 0.5

@@ -21,7 +21,7 @@ def add(replay, episode, humans, done=(), first=0, demonstration=False, label=Tr
 
 
 def transitions(replay, shaping=0.0):
-    batch = replay.sample(2000, 3, GAMMA, shaping)
+    batch = replay.sample(2000, 3, GAMMA, shaping, rescue=0.5)
     columns = batch.observed[:, 0], batch.next_observed[:, 0], batch.reward, batch.discount
     return {int(start): rest for start, *rest in zip(*(column.tolist() for column in columns), strict=True)}
 
@@ -41,7 +41,7 @@ def test_a_rescue_is_not_credited_to_the_mistake():
     replay = Replay(1, 1, 0)
     add(replay, 0, [False, False, True, True, False], done=[4])
     found = transitions(replay)
-    assert found[1] == pytest.approx([2, 0, GAMMA])
+    assert found[1] == pytest.approx([2, 0, 0.5 * GAMMA])
     assert found[2] == pytest.approx([4, GAMMA, 0])
 
 
@@ -59,7 +59,7 @@ def test_half_of_a_batch_is_human_and_a_takeover_is_in_both_halves():
     replay = Replay(1, 1, 0)
     add(replay, "demonstration", [True] * 3, demonstration=True)
     add(replay, "practice", [False, False, True, False], first=10)
-    human, practice = replay.sample(400, 1, GAMMA, 0.0).observed[:, 0].chunk(2)
+    human, practice = replay.sample(400, 1, GAMMA, 0.0, 0.5).observed[:, 0].chunk(2)
     assert (set(human.tolist()), set(practice.tolist())) == ({0, 1, 12}, {10, 11, 12})
 
 

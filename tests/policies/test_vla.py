@@ -46,9 +46,7 @@ def test_imitation_teaches_the_instruction():
         vla, data, MotionModel(SPEC), steps=150, batch_size=16, learning_rate=1e-2, on_step=lambda *_: None
     )
     state = floats(0, 0, 0)
-    moves = [
-        vla.predict(Observation(seen, state, word, 0), state)[0, 0] for word in ("Go!", "please stop")
-    ]
+    moves = [vla.predict(Observation(seen, state, word, 0), state)[0, 0] for word in ("Go!", "please stop")]
     assert moves == pytest.approx([0.4, -0.4], abs=0.1)
 
 
