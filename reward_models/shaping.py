@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from robot_rl.core.errors import InputError
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array
 
@@ -26,6 +27,9 @@ class DoneGuard:
     def __init__(
         self, spec: RobotSpec, threshold: float, frames: int, state: Mapping[str, tuple[float, float]]
     ) -> None:
+        for name, (low, high) in state.items():
+            if not low <= high:
+                raise InputError(f"done.state.{name} needs low <= high, not {low} and {high}")
         self._threshold, self.frames = threshold, frames
         self._channels = [spec.state_index(name) for name in state]
         self._low, self._high = np.array(list(state.values())).reshape(-1, 2).T

@@ -5,6 +5,8 @@ import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
+
 from robot_rl.core.errors import InputError, unknown
 
 
@@ -19,11 +21,16 @@ def construct(name: str, *args: Any, options: Mapping[str, Any]) -> Any:
     """Call the class with `args`, then `options` by keyword. A misspelt option names the right one."""
     cls = load_class(name)
     signature = inspect.signature(cls)
-    parameters = list(signature.parameters.values())[len(args) :]
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
-        names = [parameter.name for parameter in parameters]
-        for key in options.keys() - names:
-            raise unknown(f"option of {name}", key, names)
+    parameters = dict(list(signature.parameters.items())[len(args) :])
+    open_ended = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    for key, value in options.items():
+        if key not in parameters and not open_ended:
+            raise unknown(f"option of {name}", key, parameters)
+        if key in parameters and (kind := parameters[key].annotation) in (bool, int, float, str):
+            try:
+                msgspec.convert(value, kind)
+            except msgspec.ValidationError as error:
+                raise InputError(f"option {key!r} of {name}: {error}") from error
     try:
         signature.bind(*args, **options)
     except TypeError as error:

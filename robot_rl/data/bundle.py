@@ -22,6 +22,10 @@ _MANIFEST = "bundle.json"
 _WEIGHTS = re.compile(r"^[a-z_]+-[0-9a-f]{12}\.safetensors$")
 
 
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
 @dataclass(frozen=True)
 class Part:
     """One network: which kind it is, the settings that shape it, and its weights."""
@@ -36,7 +40,7 @@ class Part:
 
     @cached_property
     def version(self) -> str:
-        return hashlib.sha256(self.content).hexdigest()[:12]
+        return _digest(self.content)
 
 
 class _Entry(msgspec.Struct):
@@ -88,7 +92,10 @@ class Bundle:
             parts = {}
             for name, entry in manifest.parts.items():
                 path = folder / entry.file
-                parts[name] = Part(entry.kind, entry.config, safetensors.numpy.load(path.read_bytes()))
+                content = path.read_bytes()
+                if _digest(content) not in entry.file:
+                    raise InputError(f"{path} is damaged: its content does not match the hash in its name")
+                parts[name] = Part(entry.kind, entry.config, safetensors.numpy.load(content))
         except (OSError, UnicodeError, msgspec.DecodeError, safetensors.SafetensorError) as error:
             raise InputError(f"cannot read {path}: {error}") from error
         return Bundle(manifest.robot, parts)

@@ -43,6 +43,7 @@ class _Counters:
 
 @dataclass
 class _Peer:
+    actor: str
     lockstep: bool
     version: int
 
@@ -73,7 +74,9 @@ class Learner:
         if not isinstance(message, TickReport | OutcomeReport):
             raise InputError(f"this is a learner, which does not take {type(message).__name__}")
         if client not in self._peers:
-            raise InputError("this actor has not joined since the learner started; start the actor again")
+            raise InputError(
+                "this actor has not joined this learner, or another with its actor.name has since"
+            )
         peer = self._peers[client]
         while peer.lockstep and self.work():
             pass
@@ -117,10 +120,12 @@ class Learner:
             raise InputError(
                 f"the actor's encoder is {join.encoder_version} and the learner's {own}; use one bundle"
             )
-        peer = self._peers[client] = _Peer(join.lockstep, 0)
+        # Two actors of one name would number their episodes alike, so the newcomer replaces the other.
+        self._peers = {other: peer for other, peer in self._peers.items() if peer.actor != join.actor}
+        peer = self._peers[client] = _Peer(join.actor, join.lockstep, 0)
         practised = sum(o.actor == join.actor and not o.demonstration for o in self._experience.outcomes)
         return Welcome(
-            self._store.next_episode(join.actor), self._demonstrations(), practised, self._weights(peer)
+            self._store.next_episode(join.actor), self._demonstrations_due(), practised, self._weights(peer)
         )
 
     def _weights(self, peer: _Peer) -> Weights:
@@ -158,15 +163,16 @@ class Learner:
 
     def _begin(self) -> None:
         """Once the demonstrations are in: the first reward model, then the critics' warm-up."""
-        if self._demonstrations() >= self._reward.demonstrations:
+        if not self._demonstrations_due():
             self._experience.fit()
             self._store.set_labels(self._experience.relabel())
             self._owed += self._config.warm_up_updates
             while self.work():
                 pass
 
-    def _demonstrations(self) -> int:
-        return sum(o.demonstration and bool(o.verdict) for o in self._experience.outcomes)
+    def _demonstrations_due(self) -> int:
+        given = sum(o.demonstration and bool(o.verdict) for o in self._experience.outcomes)
+        return max(0, self._reward.demonstrations - given)
 
     def _save(self) -> None:
         policy, experience, spec = self._agent.policy, self._experience, self._start.spec

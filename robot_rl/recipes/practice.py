@@ -36,9 +36,7 @@ def practise(rig: Rig, teleop: Teleop, learner: str) -> tuple[list[Outcome], int
             outcomes.append(actor.run(Episode(number, seed, demonstration, teleop, link)))
             return outcomes[-1]
 
-        _demonstrate(
-            lambda: run(demonstration=True), link.welcome.demonstrations, recipe.practice.demonstrations
-        )
+        _demonstrate(lambda: run(demonstration=True), link.welcome.demonstrations_due)
         with progress("Practising", recipe.practice.episodes) as show:
             for done in range(link.welcome.practised, recipe.practice.episodes):
                 run(demonstration=False)
@@ -46,8 +44,8 @@ def practise(rig: Rig, teleop: Teleop, learner: str) -> tuple[list[Outcome], int
     return outcomes, actor.late_ticks
 
 
-def _demonstrate(run: Callable[[], Outcome], have: int, wanted: int) -> None:
-    failures = 0
+def _demonstrate(run: Callable[[], Outcome], wanted: int) -> None:
+    have = failures = 0
     with progress("Demonstrating", wanted) as show:
         while have < wanted:
             have, failures = (have + 1, 0) if run().verdict else (have, failures + 1)

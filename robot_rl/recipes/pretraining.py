@@ -21,6 +21,7 @@ from robot_rl.policies.imitation import imitate
 from robot_rl.policies.loading import vla_bundle
 from robot_rl.recipes.config import Recipe
 from robot_rl.recipes.reading import dump_recipe
+from robot_rl.recipes.runs import require_absent
 
 
 def pretrain(recipe: Recipe, out: Path) -> Path:
@@ -30,15 +31,15 @@ def pretrain(recipe: Recipe, out: Path) -> Path:
     from robot_rl.sim.franka import SimFranka
 
     run, config = RunFolder(out.resolve()), recipe.pretrain
-    if Bundle.exists(run.root) or run.store.exists():
-        raise InputError(f"{out} already holds a bundle or a run; choose another --out")
+    if Bundle.exists(run.root):
+        raise InputError(f"{out} already holds a bundle; choose another --out")
+    require_absent(run.recipe)
     nominal = msgspec.structs.replace(recipe.robot, options=recipe.robot.options | {"world": "nominal"})
     robot = nominal(LockstepClock())
     if not isinstance(robot, SimFranka):
         raise InputError("pretraining needs the simulated Franka under [robot]")
     motion = MotionModel(robot.spec, recipe.safety.workspace)
-    run.root.mkdir(parents=True, exist_ok=True)
-    write_atomically(run.recipe, dump_recipe(recipe))
+    run.root.mkdir(parents=True, exist_ok=True)  # Fail now, not after the training.
 
     seeds = [episode_seed("pretraining", recipe.seed, number) for number in range(config.episodes)]
     with progress("Collecting", len(seeds)) as show:
@@ -65,4 +66,5 @@ def pretrain(recipe: Recipe, out: Path) -> Path:
             on_step=on_step,
         )
     vla_bundle(vla).save(run.root)
+    write_atomically(run.recipe, dump_recipe(recipe))
     return run.root

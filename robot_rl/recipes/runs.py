@@ -1,5 +1,7 @@
 """Starting a run in a folder, or going on with the one that is there."""
 
+from pathlib import Path
+
 import msgspec
 from msgspec.structs import replace
 
@@ -15,6 +17,7 @@ from robot_rl.recipes.reading import dump_recipe, load_recipe
 def require_resumable(run: RunFolder, recipe: Recipe) -> None:
     """Refuse a recipe under which the run's stored ticks or checkpoint would mean something else."""
     if not run.store.exists():
+        require_absent(run.recipe, run.bundle, run.checkpoint)
         return
     was = load_recipe(run.recipe)
     learner = replace(was.learner, critics=recipe.learner.critics, hidden=recipe.learner.hidden)
@@ -32,6 +35,11 @@ def require_resumable(run: RunFolder, recipe: Recipe) -> None:
                 f"{run.root} holds features of encoder {used}, but {recipe.bundle} now has encoder {given}; "
                 "choose another --out"
             )
+
+
+def require_absent(*paths: Path) -> None:
+    for path in filter(Path.exists, paths):
+        raise InputError(f"{path} would be overwritten; choose another --out")
 
 
 def claim_run(run: RunFolder, recipe: Recipe) -> None:

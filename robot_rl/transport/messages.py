@@ -37,8 +37,8 @@ class Join(_Message, frozen=True):
 class Welcome(_Message, frozen=True):
     next_episode: int
     """The actor's first unused episode number."""
-    demonstrations: int
-    """Successful demonstrations that the learner has."""
+    demonstrations_due: int
+    """Successful demonstrations that the learner still needs."""
     practised: int
     """Practice episodes that the learner has from this actor."""
     weights: Weights

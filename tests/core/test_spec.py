@@ -41,6 +41,7 @@ def test_evaluation_seeds_are_not_training_seeds():
     [
         ("tests.fakes:Slider", {"stail": []}, "did you mean 'stale'"),
         ("tests.fakes:Glider", {}, "cannot load the class"),
+        ("robot_rl.sim.operator:ScriptedOperator", {"noise": "low"}, "'noise' .* Expected `float`"),
         ("not a name", {}, "cannot load the class"),
     ],
 )

@@ -59,9 +59,10 @@ def test_a_bad_manifest_is_refused_by_name(saved, edit, message):
         load_vla(Bundle.load(saved))
 
 
-def test_a_truncated_weight_file_is_named(saved):
+@pytest.mark.parametrize("ending", [b"", b"bit rot!!"])
+def test_a_damaged_weight_file_is_named(saved, ending):
     [path] = saved.glob("vla-*")
-    path.write_bytes(path.read_bytes()[:-9])
+    path.write_bytes(path.read_bytes()[:-9] + ending)
     with pytest.raises(InputError, match=path.name):
         Bundle.load(saved)
 

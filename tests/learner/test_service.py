@@ -141,9 +141,9 @@ def test_resume_restores_the_weights_the_reward_model_and_the_counts(recipe, tmp
     with caplog.at_level("INFO"), open_learner(recipe, tmp_path / "run") as learner:
         assert join(learner, recipe) == before
         assert not any(play(learner, 2, [0, 180, 180], False))
-    assert (before.next_episode, before.demonstrations, before.practised, before.weights.version) == (
+    assert (before.next_episode, before.demonstrations_due, before.practised, before.weights.version) == (
         2,
-        1,
+        0,
         1,
         3,
     )
@@ -161,3 +161,19 @@ def test_a_run_does_not_go_on_under_a_recipe_that_changes_its_meaning(recipe, tm
     slider_bundle().save(tmp_path / "start")
     with pytest.raises(InputError, match="now has encoder"), open_learner(recipe, tmp_path / "run"):
         pass
+
+
+def test_an_actor_replaces_one_of_the_same_name_and_no_other(learner, recipe):
+    encoder = recipe.load_bundle().parts["encoder"].version
+    learner.respond(b"other", Join(PROTOCOL, "other", SPEC, encoder, True))
+    learner.respond(b"a", TickReport(make_tick(episode=1)))
+    assert learner.respond(b"new", Join(PROTOCOL, "robot", SPEC, encoder, True)).next_episode == 2
+    with pytest.raises(InputError, match=r"another with its actor\.name"):
+        learner.respond(b"a", TickReport(make_tick(1, episode=1)))
+
+
+def test_a_new_run_overwrites_nothing(recipe, tmp_path):
+    (tmp_path / "recipe.toml").write_text("# mine")
+    with pytest.raises(InputError, match="would be overwritten"), open_learner(recipe, tmp_path):
+        pass
+    assert (tmp_path / "recipe.toml").read_text() == "# mine"
