@@ -11,8 +11,8 @@ from robot_rl.data.bundle import Bundle
 from robot_rl.policies.layers import load_weights, mlp, weights_of
 from robot_rl.policies.loading import load_encoder
 
-_DONE_FRAMES, _UNSURE_FRAMES = 2, 2
-"""A demonstration ends with frames that are done; the few before them may or may not be."""
+_DONE_FRAMES, _UNSURE_FRAMES = 3, 1
+"""A demonstration ends with frames that are done; just before them it may or may not be."""
 _BATCH = 64
 
 

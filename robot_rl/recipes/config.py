@@ -29,7 +29,7 @@ class Plugin(msgspec.Struct, frozen=True):
 
 class DoneConfig(msgspec.Struct, frozen=True):
     threshold: Share = 0.8
-    frames: Annotated[int, msgspec.Meta(ge=1, le=100)] = 2
+    frames: Annotated[int, msgspec.Meta(ge=1, le=100)] = 3
     state: dict[str, tuple[float, float]] = {}
 
 

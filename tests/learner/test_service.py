@@ -41,6 +41,7 @@ def recipe(tmp_path):
     changes = {
         "bundle": tmp_path / "start",
         "practice.demonstrations": 1,
+        "done.frames": 2,
         "reward.class": f"{__name__}:Brightness",
     }
     recipe = load_recipe("debug", changes)
