@@ -41,8 +41,9 @@ class LearnerLink:
     def close(self) -> None:
         """After an interrupt ticks may still be on their way, and closing a socket would drop them."""
         with suppress(InputError):
-            while self._unacknowledged and self._client.poll(Ack, timeout=2.0):
-                self._unacknowledged -= 1
+            for _ in range(self._unacknowledged):
+                if self._client.poll(Ack, timeout=2.0) is None:
+                    break
         self._client.close()
 
     def _receive(self, wait: bool) -> None:

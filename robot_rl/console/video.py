@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from fractions import Fraction
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -11,9 +12,15 @@ from PIL import Image, ImageDraw
 from robot_rl.core.types import Array, Images
 
 
-def write_video(path: Path, clips: Sequence[tuple[Sequence[Images], bool]], rate_hz: float) -> None:
-    """A column for each clip of (frames, success), a row for each camera. A clip ends on its result."""
-    length = max(len(frames) for frames, _ in clips) + round(rate_hz)
+class Clip(NamedTuple):
+    frames: Sequence[Images]
+    success: bool
+    instruction: str
+
+
+def write_video(path: Path, clips: Sequence[Clip], rate_hz: float) -> None:
+    """A column for each clip and a row for each camera. A clip ends on its result."""
+    length = max(len(clip.frames) for clip in clips) + round(rate_hz)
     pictures = [np.hstack([_column(*clip, tick) for clip in clips]) for tick in range(length)]
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", rate=Fraction(rate_hz).limit_denominator(1000))
@@ -24,10 +31,11 @@ def write_video(path: Path, clips: Sequence[tuple[Sequence[Images], bool]], rate
         container.mux(stream.encode())
 
 
-def _column(frames: Sequence[Images], success: bool, tick: int) -> Array:
+def _column(frames: Sequence[Images], success: bool, instruction: str, tick: int) -> Array:
     picture = Image.fromarray(np.vstack(list(frames[min(tick, len(frames) - 1)].values())))
     draw = ImageDraw.Draw(picture)
     draw.rectangle((0, 0, picture.width - 1, picture.height - 1), outline="white")
+    draw.text((5, picture.height // 2 - 16), instruction, fill="white", font_size=12)
     if tick >= len(frames) - 1:
         draw.rectangle((1, 1, picture.width - 2, 20), fill="#1a7f37" if success else "#b42318")
         draw.text((6, 3), "success" if success else "failure", fill="white", font_size=14)

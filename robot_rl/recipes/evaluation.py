@@ -8,7 +8,7 @@ from scipy.stats import binomtest
 
 from robot_rl.actor.loop import Episode
 from robot_rl.console.terminal import progress
-from robot_rl.console.video import write_video
+from robot_rl.console.video import Clip, write_video
 from robot_rl.core.errors import InputError
 from robot_rl.core.protocols import Simulated
 from robot_rl.core.seeds import episode_seed
@@ -68,7 +68,7 @@ def evaluate_on(
             ticks.append(actor.run(Episode(number, seed, stop=judge)).ticks)
             successes, blunders = successes + judge.success, blunders + robot.blundered()
             if judge.frames:
-                clips.append((judge.frames, judge.success))
+                clips.append(Clip(judge.frames, judge.success, rig.robot.observe().instruction))
             show(number + 1, f"success {successes / (number + 1):.0%}")
     if video and clips:
         write_video(video, clips, rig.robot.spec.rate_hz)

@@ -4,7 +4,7 @@ import av
 import pytest
 
 from robot_rl.console.report import write_report
-from robot_rl.console.video import write_video
+from robot_rl.console.video import Clip, write_video
 from robot_rl.core.errors import InputError
 from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
@@ -29,7 +29,11 @@ def test_a_folder_that_is_no_run_is_refused_and_left_alone(tmp_path):
 
 
 def test_clips_play_side_by_side_and_end_on_their_result(tmp_path):
-    write_video(tmp_path / "v.mp4", [([images(128)] * 3, True), ([images(128)] * 8, False)], rate_hz=10)
+    write_video(
+        tmp_path / "v.mp4",
+        [Clip([images(128)] * 3, True, ""), Clip([images(128)] * 8, False, "")],
+        rate_hz=10,
+    )
     with av.open(str(tmp_path / "v.mp4")) as container:
         frames = [frame.to_ndarray(format="rgb24").astype(int) for frame in container.decode(video=0)]
     assert (len(frames), frames[0].shape) == (18, (16, 32, 3))
