@@ -13,6 +13,8 @@ from robot_rl.policies.loading import load_encoder
 
 _DONE_FRAMES, _UNSURE_FRAMES = 3, 1
 """A demonstration ends with frames that are done; just before them it may or may not be."""
+_LATE_FRAMES = 7
+"""How long after the task is done the guarded signal may take to end the episode."""
 _BATCH = 64
 
 
@@ -70,8 +72,9 @@ class ProgressModel:
 def targets(episode: LabelledEpisode) -> Array:
     """Progress and done for each frame, NaN where the episode does not tell.
 
-    Only a demonstration makes steady progress. A verdict of success vouches for the last frame
-    alone, and a verdict of failure says that no frame was done.
+    Only a demonstration makes steady progress. A verdict of failure says that no frame was done.
+    A verdict of success vouches for the last frame and, if the model ended the episode, for the
+    model's silence well before it.
     """
     frames = len(episode.embeddings)
     known = np.full((frames, 2), np.nan, np.float32)
@@ -81,6 +84,8 @@ def targets(episode: LabelledEpisode) -> Array:
         known[:, 0] = np.linspace(0, 1, frames)
         known[: -_DONE_FRAMES - _UNSURE_FRAMES, 1] = 0
         known[-_DONE_FRAMES:, 1] = 1
+    elif episode.terminated:
+        known[:-_LATE_FRAMES, 1] = 0
     known[0] = 0
     if episode.success:
         known[-1] = 1

@@ -43,6 +43,8 @@ class LabelledEpisode:
     """The operator's verdict on the last frame."""
     demonstration: bool
     """The operator drove throughout, and stopped soon after the task was done."""
+    terminated: bool = False
+    """The learned done ended it."""
 
 
 class Tick(msgspec.Struct, frozen=True, kw_only=True):

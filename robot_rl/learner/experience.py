@@ -85,7 +85,9 @@ class Experience:
             return []
         context = max(0, first - self._guard.frames + 1)
         progress, sure = self.model.score(np.array(episode.embeddings[context:]), episode.embeddings[0])
-        done = self._guard(sure, np.array(episode.states[context:]))
+        # A robot that is held still shows one frame many times, which is no further evidence.
+        moving = np.array(episode.rows[context:]) != _SKIPPED
+        done = self._guard(sure * moving, np.array(episode.states[context:]))
         progress, done, rows = (
             progress[first - context :],
             done[first - context :],
@@ -104,7 +106,9 @@ class Experience:
         """Fit the reward model to every episode that has a verdict. Labels are stale until `relabel`."""
         self.model.fit(
             [
-                LabelledEpisode(np.array(episode.embeddings), outcome.verdict, outcome.demonstration)
+                LabelledEpisode(
+                    np.array(episode.embeddings), outcome.verdict, outcome.demonstration, outcome.terminated
+                )
                 for episode in self._episodes.values()
                 if episode.embeddings and (outcome := episode.outcome) and outcome.verdict is not None
             ]

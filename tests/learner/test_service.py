@@ -77,6 +77,8 @@ def learner(recipe, tmp_path):
 def test_done_needs_two_frames_running_and_the_state_in_range(learner):
     assert play(learner, 1, [0, 200, 0, 200, 200], True) == [False, False, False, False, True]
     assert not any(play(learner, 2, [0, 200, 200], None, state=[0, 0, 0.9]))
+    held = [make_tick(index, 200, episode=3, control="hold") for index in range(3)]
+    assert not any(learner.respond(b"a", TickReport(tick)).done for tick in held)
 
 
 def test_a_verdict_against_a_done_refits_the_model_at_once(learner):

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from robot_rl.core.types import LabelledEpisode
-from robot_rl.reward_models.progress import ProgressModel
+from robot_rl.reward_models.progress import ProgressModel, targets
 from robot_rl.reward_models.shaping import shaped_return
 from tests.fakes import FEATURES, slider_bundle
 
@@ -51,3 +51,9 @@ def test_progress_and_done_are_learned_and_a_verdict_unlearns_a_cheat():
 
     model.fit([*episodes, LabelledEpisode(episode(rng, cheat=True), success=False, demonstration=False)])
     assert model.score(cheat, cheat[0])[1].max() < 0.2 < 0.9 < model.score(honest, honest[0])[1][-1]
+
+
+@pytest.mark.parametrize(("terminated", "negatives"), [(True, 9), (False, 1)])
+def test_a_success_that_timed_out_may_have_been_done_for_long(terminated, negatives):
+    done = targets(LabelledEpisode(np.zeros((16, 1)), True, False, terminated))[:, 1]
+    np.testing.assert_equal(done, [0] * negatives + [np.nan] * (15 - negatives) + [1])
