@@ -7,6 +7,8 @@ from robot_rl.core.clock import LockstepClock
 from robot_rl.core.errors import InputError
 from robot_rl.core.motion import MotionModel
 from robot_rl.core.types import Observation
+from robot_rl.policies.compact_vla import CompactVLA, VLAConfig
+from robot_rl.policies.encoder import Encoder, EncoderConfig
 from robot_rl.policies.imitation import Demonstrations, imitate, offset_targets
 from robot_rl.policies.loading import load_vla
 from robot_rl.sim.franka import SimFranka
@@ -38,12 +40,14 @@ def test_offsets_move_the_state_and_the_targets_and_stop_at_the_episode_end():
 
 
 def test_imitation_teaches_the_instruction():
-    vla = load_vla(slider_bundle())
+    vla = CompactVLA(
+        Encoder(SPEC, EncoderConfig(("go", "stop"))), VLAConfig(chunk=4, trained_delay=2, hidden=32)
+    )
     data = demonstrations([0.4] * 9 + [-0.4] * 9, [0] * 9 + [1] * 9, ["go"] * 9 + ["stop"] * 9)
-    data.frames[9:] = data.frames[:9]  # Only the instruction tells the episodes apart.
+    data.frames[:] = data.frames[0]  # Only the instruction tells the episodes apart.
     seen = {"eye": data.frames[0, 0]}
     imitate(
-        vla, data, MotionModel(SPEC), steps=150, batch_size=16, learning_rate=1e-2, on_step=lambda *_: None
+        vla, data, MotionModel(SPEC), steps=150, batch_size=16, learning_rate=3e-3, on_step=lambda *_: None
     )
     state = floats(0, 0, 0)
     moves = [vla.predict(Observation(seen, state, word, 0), state)[0, 0] for word in ("Go!", "please stop")]

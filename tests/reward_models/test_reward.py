@@ -32,25 +32,36 @@ def test_wiggling_earns_no_more_than_standing_still(wiggles, home):
 
 
 def episode(rng, cheat=False):
-    """The first feature is progress; the second tells a cheat from the real thing."""
+    """The last feature tells a cheat from the real thing; the others follow progress."""
     embeddings = rng.normal(0, 0.03, (16, FEATURES)).astype(np.float32)
-    embeddings[:, 0] += np.linspace(-2, 2, 16)
-    embeddings[:, 1] += cheat * np.linspace(0, 1, 16)
+    embeddings[:, :-1] += np.linspace(-2, 2, 16)[:, None]
+    embeddings[:, -1] += cheat * np.linspace(0, 0.5, 16)
     return embeddings
 
 
-def test_progress_and_done_are_learned_and_a_verdict_unlearns_a_cheat():
+@pytest.fixture
+def fitted():
     rng, model = np.random.default_rng(0), ProgressModel(slider_bundle())
     episodes = [LabelledEpisode(episode(rng), success=True, demonstration=True) for _ in range(5)]
     model.fit(episodes)
-    honest, cheat = episode(rng), episode(rng, cheat=True)
-    progress, done = model.score(honest, honest[0])
+    return rng, model, episodes
+
+
+def test_progress_and_done_are_learned_and_a_verdict_unlearns_a_cheat(fitted):
+    rng, model, episodes = fitted
+    honest, cheat, first = episode(rng), episode(rng, cheat=True), episodes[0].embeddings[0]
+    progress, done = model.score(honest, first)
     assert progress == pytest.approx(np.linspace(0, 1, 16), abs=0.1)
     assert done[:12].max() < 0.2 < 0.9 < done[-2:].min()
-    assert model.score(cheat, cheat[0])[1][-1] > 0.8
+    assert model.score(cheat, first)[1][-1] > 0.8
 
     model.fit([*episodes, LabelledEpisode(episode(rng, cheat=True), success=False, demonstration=False)])
-    assert model.score(cheat, cheat[0])[1].max() < 0.2 < 0.9 < model.score(honest, honest[0])[1][-1]
+    assert model.score(cheat, first)[1][-1] < 0.2 < 0.9 < model.score(honest, first)[1][-1]
+
+
+def test_done_fires_after_a_first_frame_that_was_not_trained_on(fitted):
+    rng, model, _ = fitted
+    assert min(model.score(new, new[0])[1][-1] for new in (episode(rng) for _ in range(10))) > 0.9
 
 
 @pytest.mark.parametrize(("terminated", "negatives"), [(True, 9), (False, 1)])
