@@ -15,7 +15,9 @@ from robot_rl.core.errors import InputError, LinkError
 def main(argv: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("robot_rl").setLevel(logging.INFO)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A script's background jobs inherit SIGINT as ignored, but a robot must always be stoppable.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     stdout = sys.stdout
 
     def announce(data: object, sentence: str) -> None:
