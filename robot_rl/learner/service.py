@@ -151,8 +151,7 @@ class Learner:
         if not experience.reward_version:
             self._begin()
         elif mistaken or count % self._reward.refit_every == 0:
-            experience.fit()
-            self._store.set_labels(experience.relabel())
+            self._refit()
         else:
             self._store.set_labels(experience.label(outcome.actor, outcome.episode))
         if not outcome.demonstration:
@@ -161,11 +160,14 @@ class Learner:
         if count % _CHECKPOINT_EVERY == 0:
             self._save()
 
+    def _refit(self) -> None:
+        self._experience.fit()
+        self._store.set_labels(self._experience.relabel())
+
     def _begin(self) -> None:
         """Once the demonstrations are in: the first reward model, then the critics' warm-up."""
         if not self._demonstrations_due():
-            self._experience.fit()
-            self._store.set_labels(self._experience.relabel())
+            self._refit()
             self._owed += self._config.warm_up_updates
             while self.work():
                 pass
