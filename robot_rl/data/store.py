@@ -60,6 +60,22 @@ class EpisodeStore:
         for (record,) in self._db.execute("SELECT record FROM ticks ORDER BY rowid"):
             yield msgspec.msgpack.decode(record, type=Tick)
 
+    def tick(self, actor: str, episode: int, index: int) -> Tick:
+        query = "SELECT record FROM ticks WHERE actor = ? AND episode = ? AND tick = ?"
+        row = self._db.execute(query, (actor, episode, index)).fetchone()
+        if row is None:
+            raise InputError(f"tick {index} is not stored")
+        return msgspec.msgpack.decode(row[0], type=Tick)
+
+    def lengths(self) -> dict[tuple[str, int], int]:
+        """How many ticks are stored, by actor and episode, in the order in which the episodes began."""
+        query = "SELECT actor, episode, count(*) FROM ticks GROUP BY actor, episode ORDER BY min(rowid)"
+        return {(actor, episode): count for actor, episode, count in self._db.execute(query)}
+
+    def labels(self, actor: str, episode: int) -> list[Label]:
+        query = "SELECT * FROM labels WHERE actor = ? AND episode = ? ORDER BY tick"
+        return self._db.execute(query, (actor, episode)).fetchall()
+
     def outcomes(self) -> list[Outcome]:
         rows = self._db.execute("SELECT record FROM outcomes ORDER BY rowid")
         return [msgspec.msgpack.decode(record, type=Outcome) for (record,) in rows]

@@ -1,0 +1,182 @@
+"""The episodes of a LeRobot dataset, read a few rows or one frame at a time."""
+
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from PIL import Image
+
+from robot_rl.core.errors import InputError
+from robot_rl.core.types import Array, Images
+from robot_rl.data.dataset_metadata import (
+    DEMONSTRATION,
+    JUDGED,
+    SUCCESS,
+    Entry,
+    Info,
+    episode_name,
+    read_entries,
+    read_info,
+    read_tasks,
+    require_inside,
+)
+from robot_rl.data.selection import select_cameras, select_indices
+from robot_rl.data.video import decode_video, require_video_until
+
+_DAMAGE = (
+    OSError,
+    ValueError,
+    OverflowError,
+    pa.ArrowException,
+    av.FFmpegError,
+    Image.DecompressionBombError,
+)
+_BATCH = 16
+"""Rows in memory at once. A row may hold images."""
+
+
+@dataclass
+class DatasetEpisode:
+    name: str
+    instruction: str
+    length: int
+    success: bool | None
+    demonstration: bool
+    _root: Path = field(repr=False)
+    _info: Info = field(repr=False)
+    _entry: Entry = field(repr=False)
+    _first_row: int = field(repr=False)
+
+    def frames(
+        self, indices: Sequence[int] | None = None, cameras: Sequence[str] | None = None
+    ) -> Iterator[Images]:
+        chosen, keys = select_indices(self.name, self.length, indices), self._info.cameras
+        streams = {name: self._camera(keys[name], chosen) for name in select_cameras(keys, cameras)}
+        return ({name: next(stream) for name, stream in streams.items()} for _ in chosen)
+
+    def numbers(self, key: str) -> Array:
+        """A numeric feature, with one row for each frame."""
+        with _blaming(f"{self.name}: {key} in {self._entry.data}"):
+            return np.array([cell.as_py() for cell in self._cells(key)], float).reshape(self.length, -1)
+
+    def _camera(self, key: str, indices: Sequence[int]) -> Iterator[Array]:
+        if key in self._entry.videos:
+            file, start = self._entry.videos[key]
+            times = start + self.numbers("timestamp")[list(indices), 0]
+            with _blaming(f"{self.name}: {file}"):
+                yield from decode_video(self._root / file, times.tolist())
+            return
+        cells, position = self._cells(key), -1
+        for index in indices:
+            with _blaming(f"{self.name}: frame {index} of {key} in {self._entry.data}"):
+                if index > position:
+                    cell, position = next(islice(cells, index - position - 1, None)), index
+                yield self._image(cell.as_py())
+
+    def _image(self, cell: Any) -> Array:
+        match cell:
+            case {"bytes": bytes(content)}:
+                source: io.BytesIO | Path = io.BytesIO(content)
+            case {"path": str(path)}:
+                source = self._root / require_inside(path)
+            case _:
+                raise InputError("there is no image")
+        with Image.open(source, formats=["PNG", "JPEG", "WEBP", "TIFF", "BMP"]) as image:
+            return np.array(image.convert("RGB"))
+
+    def _cells(self, key: str) -> Iterator[pa.Scalar]:
+        start, stop = self._first_row, self._first_row + self.length
+        with pq.ParquetFile(self._root / self._entry.data, buffer_size=2**20, pre_buffer=False) as file:
+            if key not in file.schema_arrow.names or file.metadata.num_rows < stop:
+                raise InputError("the column is missing or short")
+            edges = np.cumsum([0, *(file.metadata.row_group(i).num_rows for i in range(file.num_row_groups))])
+            groups = np.flatnonzero((edges[:-1] < stop) & (edges[1:] > start)).tolist()
+            batches = file.iter_batches(_BATCH, groups, [key], use_threads=False)
+            skipped = int(edges[groups[0]])
+            yield from islice(
+                (cell for batch in batches for cell in batch[key]), start - skipped, stop - skipped
+            )
+
+
+@dataclass(frozen=True)
+class Dataset:
+    info: Info
+    episodes: list[DatasetEpisode]
+    broken: dict[str, str]
+
+
+def read_dataset(root: Path) -> Dataset:
+    info = read_info(root)
+    entries, broken = read_entries(root, info)
+    tasks, episodes = read_tasks(root, info), []
+    # Episodes that share a file are neighbours, so one file's columns at a time are enough.
+    columns_of = lru_cache(1)(lambda file: _small_columns(root / file, info))
+    for entry in entries:
+        try:
+            with _blaming(entry.data):
+                columns = columns_of(entry.data)
+                rows = _rows_of(entry, info, columns)
+            own = {key: values[rows] for key, values in columns.items()}
+            for file, start in entry.videos.values():
+                with _blaming(file):
+                    require_video_until(root / file, start + float(own["timestamp"][-1]))
+        except InputError as error:
+            broken[episode_name(entry.index)] = str(error)
+            continue
+        task = tasks.get(own["task_index"][0]) if "task_index" in own else None
+        judged = SUCCESS in own and (JUDGED not in own or own[JUDGED].any())
+        episodes.append(
+            DatasetEpisode(
+                episode_name(entry.index),
+                task or next(iter(entry.tasks), ""),
+                entry.length,
+                bool((own[SUCCESS] > 0).any()) if judged else None,
+                DEMONSTRATION not in own or bool(own[DEMONSTRATION].all()),
+                *(root, info, entry, rows.start),
+            )
+        )
+    return Dataset(info, episodes, dict(sorted(broken.items())))
+
+
+def _small_columns(path: Path, info: Info) -> dict[str, Array]:
+    """The columns of one number a frame that say where an episode is and how it went."""
+    with pq.ParquetFile(path) as file:
+        present = file.schema_arrow.names
+        images = [key for key in info.cameras.values() if info.features[key].dtype == "image"]
+        for key in ("episode_index", "timestamp", *images):
+            if key not in present:
+                raise InputError(f"it has no column {key}")
+        wanted = ("episode_index", "timestamp", "task_index", SUCCESS, JUDGED, DEMONSTRATION)
+        table = file.read([key for key in wanted if key in present], use_threads=False)
+    return {key: np.array(table[key].to_pylist(), float).reshape(len(table)) for key in table.column_names}
+
+
+def _rows_of(entry: Entry, info: Info, columns: dict[str, Array]) -> slice:
+    # A v2 file is one episode whatever its rows say: merging datasets by hand leaves the old numbers there.
+    rows = np.flatnonzero((columns["episode_index"] == entry.index) | (not info.shares_files))
+    if len(rows) != entry.length:
+        raise InputError(f"it has {len(rows)} frames of this episode, and the metadata says {entry.length}")
+    if not len(rows):
+        raise InputError("the episode has no frames")
+    if rows[-1] - rows[0] >= len(rows):
+        raise InputError("the episode's rows are not together")
+    return slice(int(rows[0]), int(rows[-1]) + 1)
+
+
+@contextmanager
+def _blaming(place: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise InputError(f"{place} is missing") from error
+    except _DAMAGE as error:
+        raise InputError(f"{place}: {getattr(error, 'strerror', None) or error}") from error

@@ -1,0 +1,224 @@
+"""The meta/ folder of a LeRobot dataset. v2 has files for each episode; in v3 episodes share them."""
+
+import logging
+import re
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from robot_rl.core.bounds import Count, Positive, PositiveCount
+from robot_rl.core.errors import InputError
+
+INFO = "meta/info.json"
+MAX_TEXT_BYTES = 2**28
+MAX_EPISODES = 10**6
+_VERSIONS = ("v2.0", "v2.1", "v3.0")
+_TEMPLATE = re.compile(r"([^{}]|\{[a-z_]+(:\d{0,2}d)?\})*")
+_log = logging.getLogger(__name__)
+
+STATE, ACTION, CAMERA_PREFIX = "observation.state", "action", "observation.images."
+SUCCESS, JUDGED, DEMONSTRATION = "next.success", "judged", "demonstration"
+
+
+class Feature(msgspec.Struct, frozen=True):
+    dtype: str
+    shape: tuple[int | None, ...] = ()
+    names: Any = None
+    info: dict[str, Any] | None = None
+    video_info: dict[str, Any] | None = None
+
+    @property
+    def is_camera(self) -> bool:
+        details = self.info or self.video_info or {}
+        depth = details.get("is_depth_map") or details.get("video.is_depth_map")
+        return self.dtype in ("video", "image") and not depth
+
+    @property
+    def channels(self) -> list[str] | None:
+        """The name of each number. Datasets give a list, a list in a list, lists by group, or positions."""
+        names = self.names
+        if isinstance(names, dict):
+            positions = all(isinstance(value, int) for value in names.values())
+            names = sorted(names, key=names.__getitem__) if positions else list(names.values())
+        if not isinstance(names, list):
+            return None
+        flat = [str(name) for group in names for name in (group if isinstance(group, list) else [group])]
+        return flat if (len(flat),) == self.shape else None
+
+
+class _Header(msgspec.Struct, frozen=True):
+    codebase_version: str
+
+
+class Info(_Header, frozen=True):
+    fps: Positive
+    features: dict[str, Feature]
+    data_path: str
+    video_path: str | None = None
+    chunks_size: PositiveCount = 1000
+    total_episodes: Annotated[int, msgspec.Meta(ge=0, le=MAX_EPISODES)] = 0
+
+    @property
+    def shares_files(self) -> bool:
+        return self.codebase_version == "v3.0"
+
+    @property
+    def cameras(self) -> dict[str, str]:
+        """Each camera's feature, by its name: that of the feature without the usual prefix."""
+        keys = [key for key, feature in self.features.items() if feature.is_camera]
+        short = {key.removeprefix(CAMERA_PREFIX).removeprefix("observation."): key for key in keys}
+        return short if len(short) == len(keys) else {key: key for key in keys}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What the metadata says of one episode. Paths are relative, and stay inside the dataset."""
+
+    index: int
+    length: int
+    tasks: list[str]
+    data: str
+    videos: dict[str, tuple[str, float]]
+    """By feature: the file, and the second at which the episode starts in it."""
+
+
+class _Row(msgspec.Struct):
+    episode_index: Count
+    length: Count
+    tasks: list[str] | str = []
+
+
+class _Task(msgspec.Struct):
+    task_index: int
+    task: str
+
+
+def episode_name(index: int) -> str:
+    return f"episode_{index:06d}"
+
+
+def require_inside(path: str) -> str:
+    """Judged by the name alone, because the hub's cache is made of links that lead out of the folder."""
+    if path.startswith("/") or ".." in PurePosixPath(path).parts or "\0" in path:
+        raise InputError(f"the path {path!r} leads outside the dataset")
+    return path
+
+
+def read_info(root: Path) -> Info:
+    text = _read_text(root / INFO)
+    try:
+        version = msgspec.json.decode(text, type=_Header).codebase_version
+        if version not in _VERSIONS:
+            raise InputError(f"{root} is a LeRobot {version} dataset; robot-rl reads {', '.join(_VERSIONS)}")
+        info = msgspec.json.decode(text, type=Info)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"cannot read {root / INFO}: {error}") from error
+    for template in (info.data_path, info.video_path or ""):
+        if not _TEMPLATE.fullmatch(require_inside(template)):
+            raise InputError(f"{root / INFO}: {template!r} is not a path with fields like {{name:03d}}")
+    return info
+
+
+def read_entries(root: Path, info: Info) -> tuple[list[Entry], dict[str, str]]:
+    """The episodes in index order, and the cause for each that the metadata fails to describe."""
+    rows, damage = _parquet_rows(root) if info.shares_files else _json_rows(root, "meta/episodes.jsonl")
+    entries, broken = {}, {}
+    for where, fields in rows:
+        try:
+            row = msgspec.convert(fields, _Row, strict=False)
+        except msgspec.ValidationError as error:
+            damage[where] = str(error)
+            continue
+        try:
+            entries[row.episode_index] = _entry(info, row, fields)
+        except KeyError as error:
+            broken[episode_name(row.episode_index)] = f"{where} does not give {error}"
+        except (ValueError, TypeError) as error:
+            broken[episode_name(row.episode_index)] = f"{where}: {error}"
+    if len(entries) + len(broken) >= info.total_episodes:
+        return [entries[index] for index in sorted(entries)], broken | damage
+    cause = "the metadata does not list it"
+    for where in list(damage)[:1]:
+        cause += f", and {where} cannot be read: {damage[where]}"
+    unlisted = {episode_name(index): cause for index in range(info.total_episodes) if index not in entries}
+    return [entries[index] for index in sorted(entries)], unlisted | broken
+
+
+def read_tasks(root: Path, info: Info) -> dict[int, str]:
+    """Instructions by task index. Episodes name their tasks too, so this table may be missing."""
+    name = "meta/tasks.parquet" if info.shares_files else "meta/tasks.jsonl"
+    try:
+        if info.shares_files:
+            # The text is a pandas index, which has no name in the older datasets.
+            table = pq.ParquetFile(root / name).read().to_pylist()
+            rows = [{"task": row.get("__index_level_0__")} | row for row in table]
+        else:
+            rows = [fields for _, fields in _json_rows(root, name)[0]]
+        return {row.task_index: row.task for row in msgspec.convert(rows, list[_Task], strict=False)}
+    except (OSError, InputError, pa.ArrowException, msgspec.ValidationError) as error:
+        _log.warning("%s is unusable, so instructions come from the list of episodes: %s", name, error)
+        return {}
+
+
+def _entry(info: Info, row: _Row, fields: dict[str, Any]) -> Entry:
+    def path(template: str | None, prefix: str, key: str = "") -> str:
+        if template is None:
+            raise InputError(f"{INFO} has videos and no video_path")
+        if info.shares_files:
+            place = {name: int(fields[f"{prefix}/{name}"]) for name in ("chunk_index", "file_index")}
+        else:
+            index = row.episode_index
+            place = {"episode_index": index, "episode_chunk": index // info.chunks_size}
+        return require_inside(template.format(video_key=key, **place))
+
+    videos = {
+        key: (
+            path(info.video_path, f"videos/{key}", key),
+            float(fields[f"videos/{key}/from_timestamp"]) if info.shares_files else 0.0,
+        )
+        for key in info.cameras.values()
+        if info.features[key].dtype == "video"
+    }
+    tasks = [row.tasks] if isinstance(row.tasks, str) else row.tasks
+    return Entry(row.episode_index, row.length, tasks, path(info.data_path, "data"), videos)
+
+
+type _Rows = tuple[list[tuple[str, Any]], dict[str, str]]
+"""Each row with where it is, and the cause for each place that could not be read."""
+
+
+def _json_rows(root: Path, name: str) -> _Rows:
+    rows, damage = [], {}
+    for number, line in enumerate(_read_text(root / name).split("\n"), 1):
+        try:
+            if line.strip():
+                rows.append((f"{name} line {number}", msgspec.json.decode(line)))
+        except (msgspec.DecodeError, RecursionError) as error:
+            damage[f"{name} line {number}"] = str(error)
+    return rows, damage
+
+
+def _parquet_rows(root: Path) -> _Rows:
+    rows, damage = [], {}
+    for path in sorted(root.glob("meta/episodes/*/[!.]*.parquet")):
+        where = str(path.relative_to(root))
+        try:
+            with pq.ParquetFile(path) as file:
+                columns = [name for name in file.schema_arrow.names if not name.startswith("stats/")]
+                rows += [(where, row) for row in file.read(columns).to_pylist()]
+        except (OSError, pa.ArrowException) as error:
+            damage[where] = str(error)
+    return rows, damage
+
+
+def _read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise InputError(f"{path} is larger than a metadata file may be ({MAX_TEXT_BYTES} bytes)")
+        return path.read_text("utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"cannot read {path}: {error}") from error

@@ -1,0 +1,100 @@
+"""The episodes of a run, read one tick at a time."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+
+import msgspec
+from msgspec.structs import replace
+
+from robot_rl.core.errors import InputError
+from robot_rl.core.spec import RobotSpec
+from robot_rl.core.types import Images, Tick
+from robot_rl.data.bundle import Bundle
+from robot_rl.data.dataset_metadata import episode_name
+from robot_rl.data.frames import decode_frames
+from robot_rl.data.run import RunFolder
+from robot_rl.data.selection import select_cameras, select_indices
+from robot_rl.data.store import EpisodeStore, Label
+
+
+@dataclass
+class RunEpisode:
+    name: str
+    instruction: str
+    length: int
+    success: bool | None
+    demonstration: bool
+    _run: RunFolder = field(repr=False)
+    _spec: RobotSpec = field(repr=False)
+    _key: tuple[str, int] = field(repr=False)
+
+    def frames(
+        self, indices: Sequence[int] | None = None, cameras: Sequence[str] | None = None
+    ) -> Iterator[Images]:
+        known = {camera.name: camera for camera in self._spec.cameras}
+        spec = replace(self._spec, cameras=tuple(known[name] for name in select_cameras(known, cameras)))
+        return self._decode(spec, select_indices(self.name, self.length, indices))
+
+    def ticks(self) -> Iterator[Tick]:
+        with _reading(self._run, self.name) as store:
+            for index in range(self.length):
+                yield store.tick(*self._key, index)
+
+    def labels(self) -> list[Label]:
+        with _reading(self._run, self.name) as store:
+            return store.labels(*self._key)
+
+    def _decode(self, spec: RobotSpec, indices: Iterable[int]) -> Iterator[Images]:
+        with _reading(self._run, self.name) as store:
+            for index in indices:
+                yield decode_frames(spec, store.tick(*self._key, index).frames)
+
+
+@dataclass(frozen=True)
+class Run:
+    spec: RobotSpec
+    episodes: list[RunEpisode]
+    """In the order in which they began."""
+    broken: dict[str, str]
+
+
+def read_run(run: RunFolder) -> Run:
+    if not run.store.is_file():
+        raise InputError(f"{run.root} is not a run: it has no {run.store.name}")
+    if not Bundle.exists(run.bundle):
+        raise InputError(
+            f"{run.root} has no bundle yet to describe its robot; stopping its learner saves one"
+        )
+    spec, episodes, broken = Bundle.load(run.bundle).spec, [], {}
+    with _reading(run, "the list of episodes") as store:
+        # Outcomes first: a learner may be adding to the store, and an outcome follows its ticks.
+        outcomes = {(outcome.actor, outcome.episode): outcome for outcome in store.outcomes()}
+        for key, length in store.lengths().items():
+            name, outcome = f"{key[0]}/{episode_name(key[1])}", outcomes.get(key)
+            if outcome is None:
+                broken[name] = "it has no outcome: it was interrupted, or is still running"
+            elif length != outcome.ticks + 1:
+                broken[name] = f"{length} of its {outcome.ticks + 1} ticks are stored"
+            else:
+                try:
+                    instruction = store.tick(*key, 0).instruction
+                except (InputError, msgspec.DecodeError) as error:
+                    broken[name] = f"its first tick cannot be read: {error}"
+                    continue
+                episodes.append(
+                    RunEpisode(
+                        name, instruction, length, outcome.verdict, outcome.demonstration, run, spec, key
+                    )
+                )
+    return Run(spec, episodes, broken)
+
+
+@contextmanager
+def _reading(run: RunFolder, what: str) -> Iterator[EpisodeStore]:
+    with closing(EpisodeStore(run.store)) as store:
+        try:
+            yield store
+        except (InputError, sqlite3.DatabaseError, msgspec.DecodeError) as error:
+            raise InputError(f"{what}: {run.store}: {error}") from error
