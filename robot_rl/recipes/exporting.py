@@ -1,0 +1,79 @@
+"""A run's episodes as a LeRobot dataset, with their rewards and takeovers. See docs/datasets.md."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from robot_rl.console.terminal import progress
+from robot_rl.core.errors import InputError
+from robot_rl.core.types import Array
+from robot_rl.data.dataset_metadata import DEMONSTRATION, JUDGED, SUCCESS
+from robot_rl.data.dataset_writer import Row, new_dataset
+from robot_rl.data.overview import Overview, first_cause, overview
+from robot_rl.data.run import RunFolder
+from robot_rl.data.run_episodes import RunEpisode, read_run
+from robot_rl.recipes.config import Recipe
+from robot_rl.recipes.reading import load_recipe
+from robot_rl.reward_models.shaping import shaped_return
+
+_log = logging.getLogger(__name__)
+_FLAGS = dict.fromkeys(("intervention", DEMONSTRATION, JUDGED, SUCCESS), "bool")
+_LABELS = {"progress": "float32", "next.reward": "float32", "next.done": "bool"}
+
+
+def export_run(folder: Path, out: Path) -> Overview:
+    """Episodes that cannot be exported are named in the result, and the others are written."""
+    source = RunFolder(folder.resolve())
+    run = read_run(source)
+    recipe, broken, exported = load_recipe(source.recipe), dict(run.broken), []
+    labelled = any(episode.labels() for episode in run.episodes)
+    if run.episodes and not labelled:
+        _log.warning("no reward model has labelled this run, so the export lacks %s", ", ".join(_LABELS))
+    with (
+        new_dataset(out, run.spec, _FLAGS | _LABELS if labelled else _FLAGS) as writer,
+        progress("Exporting", len(run.episodes)) as show,
+    ):
+        for count, episode in enumerate(run.episodes, 1):
+            try:
+                writer.add_episode(_rows(episode, _rewards(episode, recipe) if labelled else {}))
+                exported.append(episode)
+            except InputError as error:
+                broken[episode.name] = str(error).removeprefix(f"{episode.name}: ")
+            show(count, "")
+        if not exported:
+            raise InputError(f"{folder} has no episode to export: {first_cause(broken)}")
+    return overview(exported, (camera.name for camera in run.spec.cameras), run.spec.rate_hz, broken)
+
+
+def _rewards(episode: RunEpisode, recipe: Recipe) -> dict[str, Array]:
+    labels = episode.labels()
+    if len(labels) != episode.length:
+        raise InputError(
+            f"{len(labels)} of its {episode.length} ticks have labels; resuming the run labels all"
+        )
+    potential = np.array([value for *_, value, _, _ in labels])
+    done = np.array([flag for *_, flag, _ in labels], bool)
+    gamma, weight = recipe.learner.gamma, recipe.practice.shaping
+    reward = shaped_return(potential[:-1], potential[1:], done[1:], np.ones(len(done) - 1), gamma, weight)
+    # As in replay, nothing is earned from a tick that is done already, or from the final observation.
+    return {
+        "progress": potential,
+        "next.reward": np.append(np.where(done[:-1], 0.0, reward), 0.0),
+        "next.done": np.append(done[1:] | done[:-1], True),
+    }
+
+
+def _rows(episode: RunEpisode, rewards: dict[str, Array]) -> Iterator[Row]:
+    for tick, images in zip(episode.ticks(), episode.frames(), strict=True):
+        if tick.executed is None or not np.isfinite([*tick.state, *tick.executed]).all():
+            raise InputError(f"tick {tick.index} has no finite state and command")
+        flags = {
+            "intervention": tick.control == "human",
+            DEMONSTRATION: episode.demonstration,
+            JUDGED: episode.success is not None,
+            SUCCESS: bool(episode.success) and tick.index == episode.length - 1,
+        }
+        scalars = flags | {key: values[tick.index] for key, values in rewards.items()}
+        yield Row(images, tick.state, tick.executed, tick.instruction, scalars)
