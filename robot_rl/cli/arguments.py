@@ -64,10 +64,18 @@ def _parser() -> _Parser:
     parser = _Parser(prog="robot-rl", description="Online RL that makes a VLA policy reliable on your robot.")
     parser.add_argument("--version", action="version", version=version("robot-rl"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    groups = {"": commands}
+
+    def group(name: str, job: str) -> None:
+        sub = commands.add_parser(name, help=job, description=job)
+        groups[name] = sub.add_subparsers(required=True, metavar="COMMAND")
 
     def command(name: str, job: str, *shorthands: str, recipe: bool = True) -> argparse.ArgumentParser:
+        """A `name` of two words is a command within a group."""
         epilog = _OVERRIDES if shorthands else None
-        sub = commands.add_parser(name, help=job, description=job, epilog=epilog, allow_abbrev=False)
+        parent, _, word = name.rpartition(" ")
+        sub = groups[parent].add_parser(word, help=job, description=job, epilog=epilog, allow_abbrev=False)
+        sub.set_defaults(command=name)
         if recipe:
             sub.add_argument("recipe", metavar="RECIPE", help="pick, debug, or a TOML file")
         for flag in shorthands:
@@ -111,4 +119,16 @@ def _parser() -> _Parser:
 
     report = command("report", "write a run's HTML report", recipe=False)
     report.add_argument("run", type=Path, metavar="DIR", help="the run's folder")
+
+    group("data", "describe, import and export LeRobot datasets")
+    dataset = "a LeRobot dataset's folder or hub id"
+    info = command("data info", "count the episodes of a run or dataset, and name broken ones", recipe=False)
+    info.add_argument("path", metavar="PATH", help=f"a run's folder, or {dataset}")
+    take = command("data import", "add a dataset to a run as demonstrations", "seed", "bundle", recipe=False)
+    take.add_argument("path", metavar="PATH", help=dataset)
+    take.add_argument("--recipe", required=True, help="the recipe that will train the run")
+    out(take, "the run's folder, new or not")
+    export = command("data export", "write a run's episodes as a LeRobot v3.0 dataset", recipe=False)
+    export.add_argument("run", type=Path, metavar="RUN", help="the run's folder")
+    out(export, "the new dataset's folder")
     return parser

@@ -26,7 +26,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments, overrides = parse(argv)
         with redirect_stdout(sys.stderr):
-            from robot_rl.cli.commands import run  # Takes seconds, so only once the arguments are sound.
+            # These imports take seconds, so only once the arguments are sound.
+            if arguments.command.startswith("data "):
+                from robot_rl.cli.data import run
+            else:
+                from robot_rl.cli.commands import run
 
             run(arguments, overrides, announce)
     except (InputError, OSError, LinkError) as error:

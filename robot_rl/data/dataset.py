@@ -56,6 +56,10 @@ class DatasetEpisode:
     _entry: Entry = field(repr=False)
     _first_row: int = field(repr=False)
 
+    @property
+    def index(self) -> int:
+        return self._entry.index
+
     def frames(
         self, indices: Sequence[int] | None = None, cameras: Sequence[str] | None = None
     ) -> Iterator[Images]:

@@ -114,9 +114,12 @@ def read_info(root: Path) -> Info:
         version = msgspec.json.decode(text, type=_Header).codebase_version
         if version not in _VERSIONS:
             raise InputError(f"{root} is a LeRobot {version} dataset; robot-rl reads {', '.join(_VERSIONS)}")
-        info = msgspec.json.decode(text, type=Info)
+        info = msgspec.json.decode(text, type=Info, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"cannot read {root / INFO}: {error}") from error
+    for key, feature in info.features.items():
+        if key.startswith(CAMERA_PREFIX) and not re.fullmatch(r"[a-z0-9_]+", feature.dtype):
+            raise InputError(f"{root / INFO}: {key} has the dtype {feature.dtype!r}, not 'video' or 'image'")
     for template in (info.data_path, info.video_path or ""):
         if not _TEMPLATE.fullmatch(require_inside(template)):
             raise InputError(f"{root / INFO}: {template!r} is not a path with fields like {{name:03d}}")

@@ -1,0 +1,38 @@
+"""The `data` commands. Each imports only what it needs, so that `data info` does not wait for torch."""
+
+from argparse import Namespace
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from robot_rl.data.overview import Overview, overview
+from robot_rl.data.recordings import open_recordings
+
+
+def run(arguments: Namespace, overrides: Mapping[str, Any], announce: Callable[[object, str], None]) -> None:
+    if arguments.command == "data import":
+        from robot_rl.recipes.importing import import_dataset
+        from robot_rl.recipes.reading import load_recipe
+
+        found, added = import_dataset(arguments.path, load_recipe(arguments.recipe, overrides), arguments.out)
+        announce(asdict(found) | {"added": added}, f"{_describe(found)}\nNew in {arguments.out}: {added}")
+    elif arguments.command == "data export":
+        from robot_rl.recipes.exporting import export_run
+
+        found = export_run(arguments.run, arguments.out)
+        announce(found, f"{_describe(found)}\nDataset: {arguments.out}")
+    else:
+        source = open_recordings(arguments.path)
+        found = overview(source.episodes, source.cameras, source.rate_hz, source.broken)
+        announce(found, _describe(found))
+
+
+def _describe(found: Overview) -> str:
+    return "\n".join(
+        [
+            f"{found.episodes} episodes, {found.frames} frames at {found.rate_hz:g} Hz",
+            f"Cameras: {', '.join(found.cameras) or 'none'}",
+            *(f"Task: {task}" for task in found.tasks),
+            *(f"Left out {name}: {cause}" for name, cause in found.broken.items()),
+        ]
+    )
