@@ -27,7 +27,12 @@ def words(text: str) -> list[str]:
 
 
 def vocabulary_of(instructions: Iterable[str]) -> tuple[str, ...]:
-    return tuple(sorted({word for instruction in instructions for word in words(instruction)}))
+    """Their words and, if only the order of words tells two of them apart, their runs of three words."""
+    sentences = {tuple(words(instruction)) for instruction in instructions}
+    terms = {word for sentence in sentences for word in sentence}
+    if len(set(map(frozenset, sentences))) < len(sentences):
+        terms |= {" ".join(sentence[i : i + 3]) for sentence in sentences for i in range(len(sentence) - 2)}
+    return tuple(sorted(terms))
 
 
 class Encoder(nn.Module):
@@ -42,13 +47,14 @@ class Encoder(nn.Module):
         self.size = config.features + points
 
     def bag_of_words(self, instructions: Sequence[str]) -> torch.Tensor:
-        """Which words of the vocabulary each instruction has. Other words are ignored."""
+        """Which terms of the vocabulary each instruction has. Other words are ignored."""
         vocabulary = self.config.vocabulary
-        bags = [[word in spoken for word in vocabulary] for spoken in map(words, instructions)]
+        sentences = (f" {' '.join(words(instruction))} " for instruction in instructions)
+        bags = [[f" {term} " in sentence for term in vocabulary] for sentence in sentences]
         for instruction, bag in zip(instructions, bags, strict=True):
             if not any(bag):
                 raise InputError(
-                    f"the policy knows no word of {instruction!r}; it knows {' '.join(vocabulary)}"
+                    f"the policy knows no word of {instruction!r}; it knows {', '.join(vocabulary)}"
                 )
         return torch.tensor(bags, dtype=torch.float32)
 

@@ -14,7 +14,8 @@ from robot_rl.sim.franka import SimFranka
 
 _AFTER_SUCCESS = 6
 """Ticks recorded past success, so that the last chunks of a task have labels."""
-_SHOVE_CHANCE, _SHOVE_TICKS = 0.07, 3
+_SHOVES, _SHOVE_TICKS = 2.8, 3
+"""How many shoves an episode of full length gets on average, and how long one may last."""
 
 
 def collect(
@@ -39,7 +40,7 @@ def collect(
         for tick in range(max_ticks):
             observation, truth = robot.observe(), robot.truth()
             label = motion.limit(observation.state, task.expert(truth, observation.state))
-            if tick >= shove_until and rng.random() < _SHOVE_CHANCE:
+            if tick >= shove_until and rng.random() < _SHOVES / max_ticks:
                 shove_until = tick + int(rng.integers(1, _SHOVE_TICKS + 1))
                 shove = np.where(deltas, rng.uniform(-1, 1, len(deltas)), rng.choice([-1, 1], len(deltas)))
             scaled = shove if tick < shove_until else scaling.action(label) + rng.normal(0.0, noise)

@@ -62,27 +62,38 @@ def _add_servo(spec: mujoco.MjSpec, joint: str, stiffness: float, damping: float
     return servo
 
 
+def tool_pose(data: mujoco.MjData) -> Array:
+    """The tool's position, and the rotation vector that turns it from pointing down. In the base frame."""
+    tool, turn, vector = data.body(TOOL), np.zeros(4), np.zeros(3)
+    mujoco.mju_mulQuat(turn, tool.xquat, -TOOL_DOWN)  # A half turn's inverse is its negative.
+    mujoco.mju_quat2Vel(vector, turn, 1.0)
+    return np.concatenate([tool.xpos, vector])
+
+
 class ArmIK:
-    """Damped least-squares inverse kinematics that keeps the tool pointing down."""
+    """Damped least-squares inverse kinematics."""
 
     def __init__(self, model: mujoco.MjModel) -> None:
         self._model, self._data = model, mujoco.MjData(model)
         self._tool = model.body(TOOL).id
         self._range = model.jnt_range[:7].T
 
-    def solve(self, position: Array, guess: Array, iterations: int = 3) -> Array:
-        """Joint angles near `guess` that put the tool at `position`, in metres in the base frame."""
+    def solve(self, pose: Array, guess: Array, iterations: int = 3) -> Array:
+        """Joint angles near `guess` for a `pose` as in `tool_pose`. A position alone points down."""
         model, data = self._model, self._data
         jacobian, error, turn, inverse = np.zeros((6, model.nv)), np.zeros(6), np.zeros(4), np.zeros(4)
-        joints = guess.copy()
+        joints, wanted = guess.copy(), TOOL_DOWN.copy()
+        if len(pose) > 3:
+            mujoco.mju_axisAngle2Quat(turn, pose[3:] / max(angle := np.linalg.norm(pose[3:]), 1e-9), angle)
+            mujoco.mju_mulQuat(wanted, turn, TOOL_DOWN)
         for _ in range(iterations):
             data.qpos[:7] = joints
             mujoco.mj_kinematics(model, data)
             mujoco.mj_comPos(model, data)
             mujoco.mj_jacBody(model, data, jacobian[:3], jacobian[3:], self._tool)
-            error[:3] = position - data.xpos[self._tool]
+            error[:3] = pose[:3] - data.xpos[self._tool]
             mujoco.mju_negQuat(inverse, data.xquat[self._tool])
-            mujoco.mju_mulQuat(turn, TOOL_DOWN, inverse)
+            mujoco.mju_mulQuat(turn, wanted, inverse)
             mujoco.mju_quat2Vel(error[3:], turn, 1.0)
             arm = jacobian[:, :7]
             step = arm.T @ np.linalg.solve(arm @ arm.T + 1e-4 * np.eye(6), error)

@@ -7,11 +7,13 @@ import mujoco
 import numpy as np
 
 from robot_rl.core.types import Array
+from robot_rl.sim.controls import Controls
 
 
 class Task(Protocol):
     """A scene, its goal and a scripted expert. A `truth` is whatever the task's own `truth` returns."""
 
+    controls: Controls
     objects: Sequence[str]
     """Free bodies, each with a geom of the same name, that take the world's mass and friction."""
     instructions: Sequence[str]
@@ -23,7 +25,10 @@ class Task(Protocol):
     def reset(
         self, model: mujoco.MjModel, data: mujoco.MjData, rng: np.random.Generator, spread: float
     ) -> tuple[str, Array]:
-        """Lay out an episode, `spread` times as wide as usual. Returns its instruction and tool position."""
+        """Lay out an episode, `spread` times as wide as usual. Returns its instruction and the tool's pose.
+
+        The pose is a position, followed by a rotation vector if the `controls` can turn.
+        """
 
     def truth(self, model: mujoco.MjModel, data: mujoco.MjData) -> Any:
         """A copy of what the methods below need to know of this moment."""
