@@ -29,7 +29,7 @@ class ResidualPolicy(nn.Module):
         self.config, self.scaling, self.version = config, Scaling(spec), 0
         self.features, self.actions = features, len(spec.action)
         self.inputs = features + self.scaling.state_size + self.actions
-        self.net = mlp(self.inputs, config.hidden, config.hidden, self.actions)
+        self.net = mlp(self.inputs, config.hidden, config.hidden, 2 * self.actions)
         for parameter in self.net[-1].parameters():
             nn.init.zeros_(parameter)
 
@@ -39,7 +39,10 @@ class ResidualPolicy(nn.Module):
         return np.concatenate(parts, axis=-1, dtype=np.float32)
 
     def forward(self, observed: torch.Tensor) -> torch.Tensor:
-        return self.config.scale * (self.net(observed) / self.config.scale).tanh()
+        """A push, less a share of the base action: cancelling a bad base by pushes alone is imprecise."""
+        push, share = self.net(observed).chunk(2, dim=-1)
+        wanted = push - share.tanh() * observed[..., -self.actions :]
+        return self.config.scale * (wanted / self.config.scale).tanh()
 
     def act(self, observed: torch.Tensor) -> torch.Tensor:
         """Base plus residual, not yet clipped."""

@@ -25,7 +25,7 @@ class ActorConfig(msgspec.Struct, frozen=True):
     delay: Count = 0
     horizon: PositiveCount = 4
     max_ticks: PositiveCount = 50
-    exploration: Weight = 0.1
+    exploration: Weight = 0.2
     patience: Positive = 60.0
 
 

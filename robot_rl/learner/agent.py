@@ -14,22 +14,27 @@ from robot_rl.learner.replay import Batch
 from robot_rl.policies.layers import load_weights, weights_of
 from robot_rl.policies.residual import ResidualPolicy
 
+_AVERAGED_SHARE, _LONGEST_AVERAGE = 1 / 8, 2000
+"""The running average spans this share of the policy's updates so far, and at most so many."""
+
 
 class LearnerConfig(msgspec.Struct, frozen=True):
-    updates_per_tick: Count = 8
+    updates_per_tick: Count = 5
     warm_up_updates: Count = 1000
     batch_size: Size = 128
     critics: Size = 4
     hidden: Size = 128
     gamma: Share = 0.95
-    return_steps: PositiveCount = 3
+    return_steps: PositiveCount = 4
     rescue_credit: Share = 0.5
     critic_rate: Positive = 1e-3
     policy_rate: Positive = 1e-3
     policy_every: PositiveCount = 2
-    target_rate: Share = 0.01
+    target_rate: Share = 0.02
     target_noise: Weight = 0.1
-    cloning: Weight = 0.5
+    weight_decay: Weight = 0.1
+    cloning: Weight = 1.0
+    self_imitation: Weight = 0.15
     restraint: Weight = 0.001
     input_noise: Weight = 0.05
     publish_every: PositiveCount = 25
@@ -46,8 +51,11 @@ class Agent(nn.Module):
         self.targets = deepcopy(self.critics).requires_grad_(False)
         self.register_buffer("_updates", torch.zeros((), dtype=torch.int64))
         self._optimisers = {
-            "critics": torch.optim.Adam(self.critics.parameters(), config.critic_rate, fused=True),
-            "policy": torch.optim.Adam(self.student.parameters(), config.policy_rate, fused=True),
+            name: torch.optim.AdamW(net.parameters(), rate, weight_decay=config.weight_decay, fused=True)
+            for name, net, rate in (
+                ("critics", self.critics, config.critic_rate),
+                ("policy", self.student, config.policy_rate),
+            )
         }
 
     @property
@@ -76,20 +84,20 @@ class Agent(nn.Module):
         return {"critic_loss": loss.item(), "q": q.mean().item()}
 
     def _update_policy(self, batch: Batch) -> dict[str, float]:
-        observed = self._jitter(batch.observed)
+        config, observed = self._config, self._jitter(batch.observed)
         wanted = self.student.act(observed)
         action = wanted.clamp(-1, 1)
         value = self.critics(batch.observed, action).mean()
-        cloning = _cloning_loss(wanted, batch)
+        errors = (wanted - batch.action).square().mean(1)
+        cloning, own = _mean_over(batch.human, errors), _mean_over(batch.winning, errors)
         # Clipping hides the gradient, so an action past its range is pulled back instead.
         overshoot = (wanted - action).square().mean()
         size = (wanted - observed[:, -self.policy.actions :]).square().mean()
-        self._descend(
-            "policy",
-            -value + self._config.cloning * cloning + self._config.restraint * size + 0.1 * overshoot,
-        )
-        _follow(self.policy, self.student, self._config.target_rate)
+        imitation = config.cloning * cloning + config.self_imitation * own
+        self._descend("policy", -value + imitation + config.restraint * size + 0.1 * overshoot)
         self.policy.version += 1
+        span = min(_AVERAGED_SHARE * self.policy.version, _LONGEST_AVERAGE)
+        _follow(self.policy, self.student, min(config.target_rate, 1 / span))
         return {"cloning_loss": cloning.item(), "residual_size": size.item() ** 0.5}
 
     def _jitter(self, observed: torch.Tensor) -> torch.Tensor:
@@ -126,6 +134,5 @@ def _follow(slow: nn.Module, fast: nn.Module, rate: float) -> None:
         average.lerp_(latest, rate)
 
 
-def _cloning_loss(action: torch.Tensor, batch: Batch) -> torch.Tensor:
-    """The mean squared distance from what a person did, over the rows where one was in control."""
-    return ((action - batch.action).square().mean(1) * batch.human).sum() / batch.human.sum().clamp(min=1)
+def _mean_over(chosen: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    return (values * chosen).sum() / chosen.sum().clamp(min=1)

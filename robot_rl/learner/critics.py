@@ -14,13 +14,14 @@ class Critics(nn.Module):
         self.biases = nn.ParameterList(torch.zeros(members, 1, o) for _, o in shapes)
 
     def forward(
-        self, observed: torch.Tensor, action: torch.Tensor, members: torch.Tensor | slice = slice(None)
+        self, observed: torch.Tensor, action: torch.Tensor, members: torch.Tensor | None = None
     ) -> torch.Tensor:
         """Q of shape (members, batch)."""
         x = torch.cat([observed, action], dim=1)
         for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            chosen = weight[members]
-            x = torch.baddbmm(bias[members], x.expand(len(chosen), -1, -1), chosen)
+            if members is not None:
+                weight, bias = weight[members], bias[members]
+            x = torch.baddbmm(bias, x.expand(len(weight), -1, -1), weight)
             if layer < len(self.weights) - 1:
                 x = nn.functional.layer_norm(x, x.shape[-1:]).relu()
         return x[..., 0]

@@ -21,6 +21,8 @@ class Batch:
     """What the value of `next_observed` is worth: γ to the number of steps, or 0 after done."""
     next_observed: torch.Tensor
     human: torch.Tensor
+    winning: torch.Tensor
+    """The policy acted, and went on to succeed without further help."""
 
 
 class Replay:
@@ -37,6 +39,7 @@ class Replay:
             ("labelled", bool),
             ("progress", np.float32),
             ("done", bool),
+            ("winning", bool),
         ]
         self._rows = np.zeros(1024, row)
         self._size = 0
@@ -48,7 +51,7 @@ class Replay:
         if self._size == len(self._rows):
             self._rows = np.concatenate([self._rows, np.zeros_like(self._rows)])
         row, self._size = self._size, self._size + 1
-        self._rows[row] = (observed, action, _NONE, human, demonstration, False, 0.0, False)
+        self._rows[row] = (observed, action, _NONE, human, demonstration, False, 0.0, False, False)
         if episode in self._newest:
             self._rows["successor"][self._newest[episode]] = row
         self._newest[episode] = row
@@ -61,6 +64,11 @@ class Replay:
             True,
         )
         self._pools = None
+
+    def credit(self, rows: Array) -> None:
+        """These rows of one episode led to success. Those after the last takeover are worth imitating."""
+        helped_later = self._rows["human"][rows][::-1].cumsum()[::-1] > 0
+        self._rows["winning"][rows] = ~helped_later
 
     def ready(self) -> bool:
         return any(len(pool) for pool in self._drawable())
@@ -87,7 +95,8 @@ class Replay:
         reward = shaped_return(progress[start], kept * progress[end], done, taken, gamma, shaping)
         observed = rows["observed"]
         columns = observed[start], rows["action"][start], reward, kept * gamma**taken * ~done, observed[end]
-        return Batch(*(torch.from_numpy(c.astype(np.float32)) for c in (*columns, rows["human"][start])))
+        flags = rows["human"][start], rows["winning"][start]
+        return Batch(*(torch.from_numpy(column.astype(np.float32)) for column in (*columns, *flags)))
 
     def _leads_on(self, index: Array) -> Array:
         rows = self._rows

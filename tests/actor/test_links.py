@@ -64,7 +64,7 @@ def test_in_real_time_a_silent_worker_blocks_nothing_and_is_then_reported(server
 
 def weights(version, bias):
     arrays = weights_of(ResidualPolicy(SPEC, FEATURES, ResidualConfig()))
-    return Weights(version, safetensors.numpy.save(arrays | {"net.6.bias": floats(bias, bias)}))
+    return Weights(version, safetensors.numpy.save(arrays | {"net.6.bias": floats(bias, bias, 0, 0)}))
 
 
 def join(server, policy, lockstep):

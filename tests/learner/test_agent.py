@@ -16,7 +16,7 @@ def bandit(agent):
     observed, action = torch.zeros(64, agent.policy.inputs), 2 * torch.rand(64, 2) - 1
     observed[:, 0] = torch.randn(64).sign()
     reward = -(action[:, 0] - 0.5 * observed[:, 0]).square()
-    return Batch(observed, action, reward, torch.zeros(64), observed, torch.zeros(64))
+    return Batch(observed, action, reward, torch.zeros(64), observed, torch.zeros(64), torch.zeros(64))
 
 
 def test_the_residual_stays_zero_through_warm_up_and_then_learns_from_reward_alone():

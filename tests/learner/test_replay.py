@@ -69,3 +69,11 @@ def test_interleaved_episodes_stay_apart_as_replay_grows():
         for actor in (0, 1):
             add(replay, actor, [False], first=10_000 * actor + step)
     assert all(0 < end - start <= 3 for start, (end, *_) in transitions(replay).items())
+
+
+def test_only_what_the_policy_did_after_the_last_takeover_is_imitated():
+    replay = Replay(1, 1, 0)
+    replay.credit(add(replay, "won", [False, True, False, False, False]))
+    add(replay, "lost", [False] * 3, first=10)
+    batch = replay.sample(400, 1, GAMMA, 0.0, 0.5)
+    assert set(batch.observed[batch.winning > 0, 0].tolist()) == {2, 3}
