@@ -77,7 +77,7 @@ def _parser() -> _Parser:
         sub = groups[parent].add_parser(word, help=job, description=job, epilog=epilog, allow_abbrev=False)
         sub.set_defaults(command=name)
         if recipe:
-            sub.add_argument("recipe", metavar="RECIPE", help="pick, debug, or a TOML file")
+            sub.add_argument("recipe", metavar="RECIPE", help="pick, stack, insert, debug, or a TOML file")
         for flag in shorthands:
             key, kind, meaning = _SHORTHANDS[flag]
             sub.add_argument(f"--{flag}", dest=f"={key}", type=kind, metavar=flag.upper(), help=meaning)
@@ -131,4 +131,24 @@ def _parser() -> _Parser:
     export = command("data export", "write a run's episodes as a LeRobot v3.0 dataset", recipe=False)
     export.add_argument("run", type=Path, metavar="RUN", help="the run's folder")
     out(export, "the new dataset's folder")
+
+    group("reward", "train, apply and judge progress and done models")
+    teach = command("reward train", "train a reward model on recordings", recipe=False)
+    out(teach, "the new bundle's folder")
+    teach.add_argument("--backbone", help="a SigLIP's hub id or folder, or a bundle for its encoder")
+    teach.add_argument(
+        "--hold-out", type=float, default=0.2, metavar="SHARE", help="of the episodes (default: 0.2)"
+    )
+    teach.add_argument("--seed", type=int, default=0, help="of the split and the training")
+    labels = teach.add_mutually_exclusive_group()
+    labels.add_argument("--reference", metavar="EPISODE", help="one-shot: use this episode alone")
+    labels.add_argument("--teacher", metavar="MODEL", help="learn the labels of vlm:ID or lerobot:ID")
+    score = command("reward score", "progress and done through each episode", recipe=False)
+    judge = command("reward eval", "judge a reward model on episodes it was not trained on", recipe=False)
+    judge.add_argument("--video", type=Path, metavar="FILE", help="an MP4 of the best and worst episodes")
+    for sub in (score, judge):
+        sub.add_argument("model", metavar="MODEL", help="a bundle's folder, vlm:ID or lerobot:ID")
+    for sub in (teach, score, judge):
+        sub.add_argument("--data", required=True, metavar="PATH", help=f"a run's folder, or {dataset}")
+        sub.add_argument("--camera", action="append", default=[], metavar="NAME", help="may be repeated")
     return parser

@@ -29,6 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             # These imports take seconds, so only once the arguments are sound.
             if arguments.command.startswith("data "):
                 from robot_rl.cli.data import run
+            elif arguments.command.startswith("reward "):
+                from robot_rl.cli.reward import run
             else:
                 from robot_rl.cli.commands import run
 

@@ -1,7 +1,8 @@
 """Evaluation episodes as one H.264 video, side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,12 +22,16 @@ class Clip(NamedTuple):
 def write_video(path: Path, clips: Sequence[Clip], rate_hz: float) -> None:
     """A column for each clip and a row for each camera. A clip ends on its result."""
     length = max(len(clip.frames) for clip in clips) + round(rate_hz)
-    pictures = [np.hstack([_column(*clip, tick) for clip in clips]) for tick in range(length)]
-    with av.open(str(path), "w") as container:
+    encode_video(path, (np.hstack([_column(*clip, t) for clip in clips]) for t in range(length)), rate_hz)
+
+
+def encode_video(path: Path, pictures: Iterator[Array], rate_hz: float) -> None:
+    first = next(pictures)
+    with av.open(str(path), "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=Fraction(rate_hz).limit_denominator(1000))
-        stream.height, stream.width = (size - size % 2 for size in pictures[0].shape[:2])
+        stream.height, stream.width = (size - size % 2 for size in first.shape[:2])
         stream.pix_fmt = "yuv420p"
-        for picture in pictures:
+        for picture in chain([first], pictures):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
         container.mux(stream.encode())
 

@@ -1,7 +1,7 @@
 """The protocols that join the parts. docs/extending.md says how a recipe constructs each."""
 
-from collections.abc import Mapping, Sequence
-from typing import Protocol, runtime_checkable
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol, runtime_checkable
 
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Images, LabelledEpisode, Observation, TeleopInput
@@ -72,13 +72,23 @@ class Teleop(Protocol):
     def close(self) -> None: ...
 
 
+type Embedder = Callable[[Images], Array]
+"""Turns the frames of one episode, given in order, into float32 vectors of one size."""
+
+
 class RewardModel(Protocol):
     """Learned progress and done. A frame is embedded once; scores are recomputed after each `fit`."""
 
-    def embed(self, images: Images, instruction: str) -> Array: ...
+    slow: bool
+    """Whether embedding takes too long for a tick. It then runs on a thread of its own, beside `fit`."""
+    settings: dict[str, Any]
+    """JSON that is saved with the weights."""
 
-    def score(self, embeddings: Array, first: Array) -> tuple[Array, Array]:
-        """Progress and the probability of done, each 0..1, in the episode that began at `first`."""
+    def watch(self, first: Images, instruction: str) -> Embedder:
+        """An episode begins at `first`. That frame is then embedded like the others."""
+
+    def score(self, embeddings: Array) -> tuple[Array, Array]:
+        """Progress and the probability of done, each 0..1, for each row by itself."""
 
     def fit(self, episodes: Sequence[LabelledEpisode]) -> None: ...
 

@@ -38,13 +38,17 @@ class LabelledEpisode:
     """An episode as a reward model learns from it."""
 
     embeddings: Array
-    """`RewardModel.embed` of each frame, in time order."""
+    """One row a frame, in time order."""
     success: bool
     """The operator's verdict on the last frame."""
     demonstration: bool
     """The operator drove throughout, and stopped soon after the task was done."""
     terminated: bool = False
     """The learned done ended it."""
+    mismatched: bool = False
+    """It was embedded under the instruction of another task, which it does nothing for."""
+    taught: Array | None = None
+    """A larger model's progress and done for each frame, of shape (frames, 2), NaN where it gave none."""
 
 
 class Tick(msgspec.Struct, frozen=True, kw_only=True):

@@ -14,8 +14,10 @@ from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
 from robot_rl.learner.agent import Agent, LearnerConfig
 from robot_rl.learner.experience import Experience
+from robot_rl.learner.labelling import Labeller
 from robot_rl.policies.layers import weights_of
 from robot_rl.policies.loading import residual_part
+from robot_rl.reward_models.loading import reward_part
 from robot_rl.transport.messages import Ack, Join, Message, OutcomeReport, TickReport, Weights, Welcome
 from robot_rl.transport.sockets import require_protocol
 
@@ -56,11 +58,12 @@ class Learner:
         start: Bundle,
         agent: Agent,
         experience: Experience,
+        labeller: Labeller,
         run: RunFolder,
     ) -> None:
         """Takes up whatever `run` already holds."""
         self._config, self._reward, self._start, self._run = config, reward, start, run
-        self._agent, self._experience = agent, experience
+        self._agent, self._experience, self._labeller = agent, experience, labeller
         self._peers: dict[bytes, _Peer] = {}
         self._owed = 0
         """Updates that the update-to-data ratio still allows."""
@@ -94,7 +97,18 @@ class Learner:
         )
 
     def work(self) -> bool:
-        """Make one update, if one is owed."""
+        """Take up labels that have come late, and make one update if one is owed."""
+        if self._labeller.backlog:
+            self._take_labels()
+        return self._update()
+
+    def close(self) -> None:
+        self._save()
+        self._labeller.close()
+        self._board.close()
+        self._store.close()
+
+    def _update(self) -> bool:
         if not (self._owed and self._experience.replay.ready()):
             return False
         self._owed -= 1
@@ -107,11 +121,6 @@ class Learner:
             for name, value in metrics.items():
                 self._board.add_scalar(f"learner/{name}", value, self._agent.updates)
         return True
-
-    def close(self) -> None:
-        self._save()
-        self._board.close()
-        self._store.close()
 
     def _welcome(self, client: bytes, join: Join) -> Welcome:
         require_protocol(join.protocol)
@@ -133,27 +142,36 @@ class Learner:
         return Weights(peer.version, safetensors.numpy.save(weights_of(self._agent.policy)))
 
     def _take_tick(self, tick: Tick) -> bool:
-        embedding = self._experience.embed(tick)
-        if not self._store.add_tick(tick):
-            return False
-        if self._experience.add(tick, embedding) and not tick.demonstration:
-            self._owed += self._config.updates_per_tick
-        labels = self._experience.label(tick.actor, tick.episode, tick.index)
-        return any(done for *_, done, _ in labels)
+        if self._experience.is_new(tick):
+            self._labeller.expect(tick)
+            self._store.add_tick(tick)
+            if self._experience.add(tick) and not tick.demonstration:
+                self._owed += self._config.updates_per_tick
+            self._take_labels()
+        return self._labeller.done((tick.actor, tick.episode))
+
+    def _take_labels(self) -> None:
+        labels, episodes = self._labeller.collect(), self._experience.episodes
+        # The others are stored together, when their episode ends.
+        if late := [label for label in labels if episodes[label[:2]].outcome]:
+            self._store.set_labels(late)
+        if not self._labeller.version:
+            self._begin()
 
     def _take_outcome(self, outcome: Outcome) -> None:
         if not self._store.add_outcome(outcome):
             return
-        experience = self._experience
-        experience.conclude(outcome)
-        count = len(experience.outcomes)
+        self._experience.conclude(outcome)
+        count = len(self._experience.outcomes)
         mistaken = outcome.verdict is not None and outcome.verdict != outcome.terminated
-        if not experience.reward_version:
+        if not self._labeller.version:
             self._begin()
         elif mistaken or count % self._reward.refit_every == 0:
             self._refit()
         else:
-            self._store.set_labels(experience.label(outcome.actor, outcome.episode))
+            self._store.set_labels(self._labeller.label((outcome.actor, outcome.episode)))
+        if self._labeller.model.slow:
+            _log.info("the reward model is %d ticks behind", self._labeller.backlog)
         if not outcome.demonstration:
             for name in ("unassisted_success", "false_done", "ticks", "human_ticks"):
                 self._board.add_scalar(f"episode/{name}", getattr(outcome, name), count)
@@ -161,15 +179,17 @@ class Learner:
             self._save()
 
     def _refit(self) -> None:
-        self._experience.fit()
-        self._store.set_labels(self._experience.relabel())
+        self._labeller.fit()
+        self._store.set_labels(self._labeller.relabel())
 
     def _begin(self) -> None:
-        """Once the demonstrations are in: the first reward model, then the critics' warm-up."""
-        if not self._demonstrations_due():
+        """Once the demonstrations are in and embedded: the first reward model, then the critics' warm-up."""
+        if self._demonstrations_due():
+            return
+        if sum(e.demonstration and e.success for e in self._labeller.judged()) >= self._reward.demonstrations:
             self._refit()
             self._owed += self._config.warm_up_updates
-            while self.work():
+            while self._update():
                 pass
 
     def _demonstrations_due(self) -> int:
@@ -177,9 +197,9 @@ class Learner:
         return max(0, self._reward.demonstrations - given)
 
     def _save(self) -> None:
-        policy, experience, spec = self._agent.policy, self._experience, self._start.spec
-        counters = vars(_Counters(policy.version, experience.reward_version))
-        reward = Part("reward_model", {"version": experience.reward_version}, experience.model.weights())
+        policy, model, spec = self._agent.policy, self._labeller.model, self._start.spec
+        counters = vars(_Counters(policy.version, self._labeller.version))
+        reward = reward_part(model)
         Bundle(spec, {"learner": Part("learner", counters, self._agent.checkpoint()), "reward": reward}).save(
             self._run.checkpoint
         )
@@ -188,9 +208,10 @@ class Learner:
         )
 
     def _resume(self) -> None:
-        experience, ticks = self._experience, 0
+        experience, labeller, ticks = self._experience, self._labeller, 0
         for tick in self._store.ticks():
-            experience.add(tick, experience.embed(tick))
+            labeller.expect(tick)
+            experience.add(tick)
             ticks += 1
         for outcome in self._store.outcomes():
             experience.conclude(outcome)
@@ -198,15 +219,14 @@ class Learner:
             checkpoint = Bundle.load(self._run.checkpoint)
             part, counters = checkpoint.part("learner", "learner", _Counters)
             self._agent.restore(part.weights)
-            experience.model.load_weights(checkpoint.parts["reward"].weights)
-            self._agent.policy.version = counters.residual_version
-            experience.reward_version = counters.reward_version
-            self._store.set_labels(experience.relabel())
+            labeller.model.load_weights(checkpoint.parts["reward"].weights)
+            self._agent.policy.version, labeller.version = counters.residual_version, counters.reward_version
+        else:
+            self._save()  # The run's bundle says which robot its ticks belong to.
         if ticks:
             _log.info(
                 "resumed %d episodes (%d ticks), the residual, critics and optimisers at update %d, "
                 "and reward model %d",
-                *(len(experience.outcomes), ticks, self._agent.updates, experience.reward_version),
+                *(len(experience.outcomes), ticks, self._agent.updates, labeller.version),
             )
-        if not experience.reward_version:
-            self._begin()
+        self._take_labels()

@@ -69,9 +69,14 @@ class Recipe(msgspec.Struct, frozen=True):
     pretrain: PretrainConfig = PretrainConfig()
 
     def load_bundle(self) -> Bundle:
-        if not self.bundle.startswith(SHIPPED):
-            return Bundle.load(Path(self.bundle))
-        name, shipped = self.bundle.removeprefix(SHIPPED), [path.name for path in _BUNDLES.iterdir()]
-        if name not in shipped:
-            raise unknown("shipped bundle", name, shipped)
-        return Bundle.load(_BUNDLES / name)
+        return find_bundle(self.bundle)
+
+
+def find_bundle(source: str) -> Bundle:
+    """`source` is a folder, or `shipped:` and a name."""
+    if not source.startswith(SHIPPED):
+        return Bundle.load(Path(source))
+    name, shipped = source.removeprefix(SHIPPED), [path.name for path in _BUNDLES.iterdir()]
+    if name not in shipped:
+        raise unknown("shipped bundle", name, shipped)
+    return Bundle.load(_BUNDLES / name)

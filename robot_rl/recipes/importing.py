@@ -7,7 +7,6 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from robot_rl.actor.scheduler import Queued, Scheduler
 from robot_rl.console.terminal import progress
@@ -127,16 +126,10 @@ def _stored(run: RunFolder) -> set[tuple[str, int]]:
 
 @contextmanager
 def _claimed_store(run: RunFolder, recipe: Recipe, bundle: Bundle) -> Iterator[EpisodeStore]:
-    try:
-        lock = FileLock(run.root / "learner.lock", timeout=0).acquire()
-    except Timeout as error:
-        raise InputError(f"a learner is using {run.root}; stop it first") from error
-    with lock:
-        claim_run(run, recipe)
-        with closing(EpisodeStore(run.store)) as store:
-            if not Bundle.exists(run.bundle):
-                bundle.save(run.bundle)  # It says which robot and encoder the stored ticks belong to.
-            yield store
+    with claim_run(run, recipe), closing(EpisodeStore(run.store)) as store:
+        if not Bundle.exists(run.bundle):
+            bundle.save(run.bundle)  # It says which robot and encoder the stored ticks belong to.
+        yield store
 
 
 class _Converter:

@@ -18,6 +18,7 @@ _DEFAULT_CLASSES = {
     "policy": {"class": "robot_rl.policies.loading:load_vla"},
     "reward": {"class": "robot_rl.reward_models.progress:ProgressModel"},
 }
+_PATHS = ("bundle", "reward.options.folder")
 
 type Table = dict[str, Any]
 
@@ -66,12 +67,16 @@ def _read(path: Path, children: tuple[Path, ...]) -> Table:
     return _merge(_read(_locate(str(table.pop("extends")), path.parent), (*children, path)), table)
 
 
-def _anchor(table: Table, folder: Path) -> Table:
-    """Make the bundle's path absolute, from the `folder` in which it was written."""
-    bundle = table.get("bundle")
-    if isinstance(bundle, str | Path) and not str(bundle).startswith(SHIPPED):
-        return table | {"bundle": str((folder / Path(bundle).expanduser()).resolve())}
-    return table
+def _anchor(table: Table, folder: Path, prefix: str = "") -> Table:
+    """Make paths absolute, from the `folder` in which they were written."""
+    anchored = dict(table)
+    for name, value in table.items():
+        key = prefix + name
+        if isinstance(value, dict) and any(path.startswith(f"{key}.") for path in _PATHS):
+            anchored[name] = _anchor(value, folder, f"{key}.")
+        elif key in _PATHS and isinstance(value, str | Path) and not str(value).startswith(SHIPPED):
+            anchored[name] = str((folder / Path(value).expanduser()).resolve())
+    return anchored
 
 
 def _merge(base: Table, over: Table) -> Table:

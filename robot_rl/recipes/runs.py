@@ -1,8 +1,11 @@
 """Starting a run in a folder, or going on with the one that is there."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
+from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
 from robot_rl.core.compare import first_difference
@@ -37,11 +40,19 @@ def require_resumable(run: RunFolder, recipe: Recipe) -> None:
             )
 
 
-def require_absent(*paths: Path) -> None:
+def require_absent(*paths: Path, flag: str = "--out") -> None:
     for path in filter(Path.exists, paths):
-        raise InputError(f"{path} would be overwritten; choose another --out")
+        raise InputError(f"{path} would be overwritten; choose another {flag}")
 
 
-def claim_run(run: RunFolder, recipe: Recipe) -> None:
-    require_resumable(run, recipe)
-    write_atomically(run.recipe, dump_recipe(recipe))
+@contextmanager
+def claim_run(run: RunFolder, recipe: Recipe) -> Iterator[None]:
+    """Be the only writer of `run`, under `recipe`."""
+    try:
+        lock = FileLock(run.root / "learner.lock", timeout=0).acquire()
+    except Timeout as error:
+        raise InputError(f"another learner is using {run.root}; stop it first") from error
+    with lock:
+        require_resumable(run, recipe)
+        write_atomically(run.recipe, dump_recipe(recipe))
+        yield

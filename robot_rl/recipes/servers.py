@@ -6,13 +6,12 @@ from pathlib import Path
 from threading import Event
 
 import torch
-from filelock import FileLock, Timeout
 
-from robot_rl.core.errors import InputError
 from robot_rl.data.run import RunFolder
 from robot_rl.inference.worker import InferenceWorker
 from robot_rl.learner.agent import Agent
 from robot_rl.learner.experience import Experience
+from robot_rl.learner.labelling import Labeller
 from robot_rl.learner.service import Learner, RewardSchedule
 from robot_rl.policies.loading import load_corrector
 from robot_rl.recipes.config import Recipe
@@ -46,14 +45,11 @@ def open_learner(recipe: Recipe, out: Path) -> Iterator[Learner]:
     bundle, practice = recipe.load_bundle(), recipe.practice
     policy = load_corrector(bundle, recipe.residual).policy
     guard = DoneGuard(bundle.spec, recipe.done.threshold, recipe.done.frames, recipe.done.state)
-    experience = Experience(bundle.spec, policy, recipe.reward(bundle), guard, recipe.seed)
+    experience = Experience(bundle.spec, policy, recipe.seed)
+    labeller = Labeller(bundle.spec, experience, recipe.reward(bundle), guard)
     schedule = RewardSchedule(practice.demonstrations, practice.refit_every, practice.shaping)
     agent, run = Agent(policy, recipe.learner), RunFolder(out)
-    try:
-        lock = FileLock(out / "learner.lock", timeout=0).acquire()
-    except Timeout as error:
-        raise InputError(f"another learner is using {out}") from error
-    with lock:
-        claim_run(run, recipe)
-        with closing(Learner(recipe.learner, schedule, bundle, agent, experience, run)) as learner:
+    with claim_run(run, recipe):
+        learner = Learner(recipe.learner, schedule, bundle, agent, experience, labeller, run)
+        with closing(learner):
             yield learner

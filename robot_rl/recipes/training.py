@@ -4,6 +4,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from robot_rl.console.report import write_report
@@ -15,9 +16,10 @@ from robot_rl.data.store import EpisodeStore
 from robot_rl.policies.loading import load_corrector
 from robot_rl.recipes.children import learner_process
 from robot_rl.recipes.config import Recipe
-from robot_rl.recipes.evaluation import evaluate_on
+from robot_rl.recipes.evaluation import Evaluation, evaluate_on
 from robot_rl.recipes.practice import practise
 from robot_rl.recipes.pretraining import pretrain
+from robot_rl.recipes.reading import load_recipe
 from robot_rl.recipes.rig import Rig, open_rig
 from robot_rl.recipes.runs import require_resumable
 
@@ -42,8 +44,10 @@ def train(recipe: Recipe, out: Path) -> Summary:
     """Evaluate, demonstrate, practise, evaluate and report. A run that is already in `out` goes on."""
     run = RunFolder(out.resolve())
     with open_rig(recipe) as rig, closing(recipe.teleop(rig.robot)) as teleop:
+        before = _scored_before(run, recipe)
         with learner_process(recipe, run.root) as learner:
-            before = _score(rig, recipe.load_bundle(), run, "before")
+            if before is None:
+                before = _score(rig, recipe.load_bundle(), run, "before")
             _, late_ticks = practise(rig, teleop, learner)
         after = _score(rig, Bundle.load(run.bundle), run, "after")
     with closing(EpisodeStore(run.store)) as store:
@@ -74,6 +78,16 @@ def train_from_scratch(recipe: Recipe, out: Path) -> Summary:
     if not Bundle.exists(run.pretrained):
         pretrain(recipe, run.pretrained)
     return train(recipe, out)
+
+
+def _scored_before(run: RunFolder, recipe: Recipe) -> float | None:
+    """The starting policy's success, if the run has it and only goes on for more episodes."""
+    path = run.evaluation("before")
+    if not (path.exists() and run.recipe.exists()):
+        return None
+    if load_recipe(run.recipe, {"practice.episodes": recipe.practice.episodes}) != recipe:
+        return None
+    return msgspec.json.decode(path.read_bytes(), type=Evaluation).success
 
 
 def _score(rig: Rig, bundle: Bundle, run: RunFolder, when: str) -> float | None:

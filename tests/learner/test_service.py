@@ -5,34 +5,12 @@ import pytest
 from msgspec.structs import replace
 
 from robot_rl.core.errors import InputError
-from robot_rl.core.types import Outcome
 from robot_rl.data.store import EpisodeStore
 from robot_rl.recipes.reading import load_recipe
 from robot_rl.recipes.servers import open_learner
-from robot_rl.transport.messages import PROTOCOL, Describe, Join, OutcomeReport, TickReport
+from robot_rl.transport.messages import PROTOCOL, Describe, Join, TickReport
 from tests.fakes import SPEC, make_tick, slider_bundle
-
-
-class Brightness:
-    """A reward model for which done is brighter than any frame of a failure."""
-
-    def __init__(self, bundle):
-        self.bar = np.zeros(1)
-
-    def embed(self, images, instruction):
-        return np.array([images["eye"].mean() / 255])
-
-    def score(self, embeddings, first):
-        return embeddings[:, 0], 1.0 * (embeddings[:, 0] > self.bar)
-
-    def fit(self, episodes):
-        self.bar = np.array([max([0.5, *(e.embeddings.max() for e in episodes if not e.success)])])
-
-    def weights(self):
-        return {"bar": self.bar}
-
-    def load_weights(self, weights):
-        self.bar = weights["bar"]
+from tests.learner.fakes import join, play
 
 
 @pytest.fixture
@@ -42,28 +20,10 @@ def recipe(tmp_path):
         "bundle": tmp_path / "start",
         "practice.demonstrations": 1,
         "done.frames": 2,
-        "reward.class": f"{__name__}:Brightness",
+        "reward.class": "tests.learner.fakes:Brightness",
     }
     recipe = load_recipe("debug", changes)
     return replace(recipe, done=replace(recipe.done, state={"grip": (0.25, 0.75)}))
-
-
-def join(learner, recipe, **changes):
-    message = Join(PROTOCOL, "robot", SPEC, recipe.load_bundle().parts["encoder"].version, True)
-    return learner.respond(b"a", replace(message, **changes))
-
-
-def play(learner, episode, brightness, verdict, terminated=False, **fields):
-    demonstration = episode == 0
-    fields |= {
-        "episode": episode,
-        "demonstration": demonstration,
-        "control": "human" if demonstration else "policy",
-    }
-    acks = [learner.respond(b"a", TickReport(make_tick(i, b, **fields))) for i, b in enumerate(brightness)]
-    outcome = Outcome("robot", episode, demonstration, len(acks) - 1, 0, terminated, verdict)
-    learner.respond(b"a", OutcomeReport(outcome))
-    return [ack.done for ack in acks]
 
 
 @pytest.fixture

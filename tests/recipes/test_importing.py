@@ -138,7 +138,7 @@ def test_an_episode_with_unusable_numbers_is_left_out(change, cause, recipe, tmp
 
 def test_a_run_that_is_in_use_or_has_another_recipe_is_refused(recipe, tmp_path):
     source, out = str(write_dataset(tmp_path / "d")), tmp_path / "run"
-    with FileLock(out / "learner.lock"), pytest.raises(InputError, match="a learner is using"):
+    with FileLock(out / "learner.lock"), pytest.raises(InputError, match="another learner is using"):
         import_dataset(source, recipe, out)
     command = ["data", "import", source, "--recipe", str(tmp_path / "slider.toml"), "--out", str(out)]
     results = []
