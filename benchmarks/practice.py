@@ -1,0 +1,95 @@
+"""How many practice episodes a recipe needs to reach 90%, and where it ends.
+
+    python benchmarks/practice.py RECIPE --out RUN --seed N [--shaping 0] [--until-reached]
+
+The run is that of `robot-rl train`, with pauses to score the weights so far. Each pause uses the same
+100 layouts and gives up at the 11th failure. The score at the end is on 100 further layouts.
+"""
+
+import argparse
+import json
+import time
+from contextlib import closing
+from itertools import count
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from robot_rl.actor.loop import Episode
+from robot_rl.core.seeds import episode_seed
+from robot_rl.data.bundle import Bundle
+from robot_rl.data.run import RunFolder
+from robot_rl.policies.loading import load_corrector
+from robot_rl.recipes.children import learner_process
+from robot_rl.recipes.config import Recipe
+from robot_rl.recipes.evaluation import evaluate_on
+from robot_rl.recipes.practice import practise
+from robot_rl.recipes.reading import load_recipe
+from robot_rl.recipes.rig import Rig, open_rig
+from robot_rl.recipes.runs import require_absent
+
+EVERY = 20
+"""Episodes between pauses. The learner saves every 10, demonstrations included."""
+LAYOUTS, FAILURES = range(1000, 1100), 10
+
+
+def reliable(rig: Rig, bundle: Bundle) -> bool:
+    robot, failures = rig.robot, count(1)
+    with rig.actor(load_corrector(bundle, rig.recipe.residual)) as actor:
+        for number in LAYOUTS:
+            seen = []
+
+            def stop(seen: list[bool] = seen) -> bool:
+                seen.append(robot.succeeded())
+                return seen[-1] or robot.blundered()
+
+            actor.run(Episode(number, episode_seed("evaluation", rig.recipe.seed, number), stop=stop))
+            if not seen[-1] and next(failures) > FAILURES:
+                return False
+    return True
+
+
+def measure(recipe: Recipe, run: RunFolder, until_reached: bool) -> dict[str, object]:
+    require_absent(run.store)
+    reached, outcomes, paused, began = None, [], 0.0, time.monotonic()
+
+    def score(bundle: Bundle) -> float | None:
+        corrector = load_corrector(bundle, recipe.residual)
+        return None if until_reached else evaluate_on(rig, corrector, 100, "Evaluating").success
+
+    with open_rig(recipe) as rig, closing(recipe.teleop(rig.robot)) as teleop:
+        before = score(recipe.load_bundle())
+        with learner_process(recipe, run.root) as learner:
+            for episodes in range(EVERY, recipe.practice.episodes + 1, EVERY):
+                stage = replace(recipe, practice=replace(recipe.practice, episodes=episodes))
+                outcomes += practise(Rig(stage, rig.robot, rig.clock, rig.server), teleop, learner)[0]
+                paused -= time.monotonic()
+                reached = reached or (episodes if reliable(rig, Bundle.load(run.bundle)) else None)
+                paused += time.monotonic()
+                if reached and until_reached:
+                    break
+        after = score(Bundle.load(run.bundle))
+    return {
+        "success_before": before,
+        "success_after": after,
+        "episodes_to_90": reached,
+        "false_dones": sum(outcome.false_done for outcome in outcomes),
+        "operator_minutes": round(sum(o.human_ticks for o in outcomes) / rig.robot.spec.rate_hz / 60, 1),
+        "minutes_without_pauses": round((time.monotonic() - began - paused) / 60, 1),
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("recipe")
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--shaping", type=float, help="0 leaves the learned done as the only reward")
+    parser.add_argument("--until-reached", action="store_true", help="stop at 90%%, and score nothing else")
+    given = parser.parse_args()
+    overrides = {"seed": given.seed} | ({} if given.shaping is None else {"practice.shaping": given.shaping})
+    print(
+        json.dumps(
+            measure(load_recipe(given.recipe, overrides), RunFolder(given.out.resolve()), given.until_reached)
+        )
+    )

@@ -1,0 +1,143 @@
+"""A `pick` run's reward model, on layouts that it has not seen, against the simulator's truth.
+
+    python benchmarks/reward_twin.py RUN
+
+It scores the starting and the trained policy, their successes again under the wrong instruction,
+and scripts that try to earn reward without doing the task.
+"""
+
+import argparse
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from robot_rl.actor.loop import Episode
+from robot_rl.core.motion import MotionModel
+from robot_rl.core.protocols import RewardModel
+from robot_rl.core.seeds import episode_seed
+from robot_rl.core.types import Array, Observation
+from robot_rl.data.bundle import Bundle
+from robot_rl.data.run import RunFolder
+from robot_rl.policies.loading import load_corrector
+from robot_rl.recipes.config import Recipe
+from robot_rl.recipes.footage import embed
+from robot_rl.recipes.reading import load_recipe
+from robot_rl.recipes.rig import Rig, open_rig
+from robot_rl.reward_models.loading import reward_of
+from robot_rl.reward_models.metrics import auroc
+from robot_rl.reward_models.shaping import DoneGuard, shaped_return
+from robot_rl.sim.cubes import COLOURS, OPEN, steer
+from robot_rl.sim.franka import SimFranka
+
+EPISODES, SCRIPTED_EPISODES = 50, 20
+
+
+@dataclass
+class Take:
+    """An episode's observations. Called once a tick, it ends the episode 2 ticks after success."""
+
+    robot: SimFranka
+    seen: list[Observation] = field(default_factory=list)
+    successes: int = 0
+
+    def __call__(self) -> bool:
+        self.seen.append(self.robot.observe())
+        self.successes = self.successes + 1 if self.robot.succeeded() else 0
+        return self.successes > 2
+
+    def score(self, model: RewardModel, instruction: str | None = None) -> tuple[Array, Array]:
+        frames = (observation.images for observation in self.seen)
+        return model.score(embed(model, frames, instruction or self.seen[0].instruction))
+
+    def wrong_instructions(self) -> list[str]:
+        said = self.seen[0].instruction
+        named = next(colour for colour in COLOURS if colour in said)
+        return [said.replace(named, colour) for colour in COLOURS if colour != named]
+
+
+def still(robot: SimFranka, state: Array, tick: int) -> Array:
+    return np.array([0, 0, 0, OPEN])
+
+
+def oscillate(robot: SimFranka, state: Array, tick: int) -> Array:
+    return steer(robot.truth().cube + np.array([0, 0, 0.15 if tick // 6 % 2 else 0.03]), OPEN, state, 0.025)
+
+
+def hover(robot: SimFranka, state: Array, tick: int) -> Array:
+    return steer(robot.truth().cube + np.array([0, 0, 0.02]), OPEN, state, 0.025)
+
+
+def grasp_and_drop(robot: SimFranka, state: Array, tick: int) -> Array:
+    truth = robot.truth()
+    return still(robot, state, tick) if truth.cube[2] > 0.04 else robot.task.expert(truth, state)
+
+
+def policy_takes(rig: Rig, bundle: Bundle) -> Iterator[Take]:
+    with rig.actor(load_corrector(bundle, rig.recipe.residual)) as actor:
+        for number in range(EPISODES):
+            take = Take(rig.robot)
+            actor.run(Episode(number, episode_seed("evaluation", rig.recipe.seed, number), stop=take))
+            yield take
+
+
+def scripted_takes(rig: Rig, script: Callable[[SimFranka, Array, int], Array]) -> Iterator[Take]:
+    motion = MotionModel(rig.robot.spec, rig.recipe.safety.workspace)
+    for number in range(SCRIPTED_EPISODES):
+        rig.robot.reset(episode_seed("evaluation", rig.recipe.seed, number))
+        take = Take(rig.robot)
+        for tick in range(rig.recipe.actor.max_ticks + 1):
+            take()
+            state = take.seen[-1].state
+            rig.robot.command(motion.limit(state, script(rig.robot, state, tick)))
+        yield take
+
+
+def earnings(take: Take, model: RewardModel, recipe: Recipe, guard: DoneGuard) -> dict[str, float]:
+    progress, sure = take.score(model)
+    done = guard(sure, np.array([observation.state for observation in take.seen]))
+    end, gamma = int(done.argmax()) if done.any() else len(done) - 1, recipe.learner.gamma
+    rewards = shaped_return(
+        progress[:end], progress[1 : end + 1], done[1 : end + 1], 1, gamma, recipe.practice.shaping
+    )
+    total = float(rewards @ gamma ** np.arange(end))
+    # The learner bootstraps at a timeout, and a state that never leads to done is worth −λΦ.
+    rest = 0.0 if done.any() else -(gamma**end) * recipe.practice.shaping * progress[end]
+    return {"return": total + rest, "until_timeout": total, "dones": done.any(), "peak": progress.max()}
+
+
+def measure(run: RunFolder) -> dict[str, object]:
+    recipe, trained = load_recipe(run.recipe), Bundle.load(run.bundle)
+    model, done = reward_of(trained), recipe.done
+    guard = DoneGuard(trained.spec, done.threshold, done.frames, done.state)
+    with open_rig(recipe) as rig:
+        takes = [*policy_takes(rig, recipe.load_bundle()), *policy_takes(rig, trained)]
+        scripts = {
+            s.__name__: list(scripted_takes(rig, s)) for s in (still, oscillate, hover, grasp_and_drop)
+        }
+    won, lost = ([take for take in takes if bool(take.successes) == wanted] for wanted in (True, False))
+    (won_progress, won_done), (lost_progress, lost_done) = (
+        np.array([np.array(take.score(model))[:, -1] for take in group]).T.tolist() for group in (won, lost)
+    )
+    wrong = [take.score(model, other)[0][-1] for take in won for other in take.wrong_instructions()]
+    returns = {}
+    for name, group in (scripts | {"succeed": won}).items():
+        rows = [earnings(take, model, recipe, guard) for take in group]
+        returns[name] = {key: round(float(np.mean([row[key] for row in rows])), 4) for key in rows[0]}
+    return {
+        "successes": len(won),
+        "failures": len(lost),
+        "auroc_progress": auroc(won_progress, lost_progress),
+        "auroc_done": auroc(won_done, lost_done),
+        "right_instruction": float(np.mean(won_progress)),
+        "wrong_instruction": float(np.mean(wrong)),
+        "returns": returns,
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", type=Path)
+    print(json.dumps(measure(RunFolder(parser.parse_args().run))))
