@@ -16,6 +16,8 @@ from robot_rl.reward_models.targets import targets
 _BATCH, _HIDDEN = 64, 64
 _LENGTH = 4.0
 """The usual length of an input vector, against which the noise on each of its numbers is set."""
+_SMOOTHER = 2.5
+"""Progress gets this much more noise than done: it must carry over to new episodes, not be sharp."""
 
 
 class Head(nn.Module):
@@ -84,7 +86,7 @@ class _Lesson:
         moved = _rows(torch.rand(len(rows)) < 0.25)
         others = self._inputs[torch.randint(len(self._inputs), moved.shape)]
         inputs[moved, self._own :] = others[:, : inputs.shape[1] - self._own]
-        logits, capped = net(self._jitter(inputs))[:, 0].tensor_split([pairs.numel()])
+        logits, capped = net(self._jitter(inputs, _SMOOTHER))[:, 0].tensor_split([pairs.numel()])
         logits, wanted = logits.view(pairs.shape), self._progress[pairs]
         change = (logits.sigmoid().diff(dim=0) - wanted.diff(dim=0)).square().mean()
         excess = (capped.sigmoid() - self._ceiling[rows[pairs.numel() :]]).relu().square().sum() / _BATCH
@@ -98,8 +100,8 @@ class _Lesson:
         wanted = torch.cat([self._done[rows], torch.zeros(_BATCH)])
         return binary_cross_entropy_with_logits(net(torch.cat([inputs, strange]))[:, 0], wanted)
 
-    def _jitter(self, inputs: torch.Tensor) -> torch.Tensor:
-        return inputs + self._noise * torch.randn_like(inputs)
+    def _jitter(self, inputs: torch.Tensor, times: float = 1.0) -> torch.Tensor:
+        return inputs + times * self._noise * torch.randn_like(inputs)
 
 
 def _rows(chosen: torch.Tensor) -> torch.Tensor:

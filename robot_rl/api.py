@@ -1,7 +1,7 @@
 """The public Python names: the jobs, and what a robot, policy, reward or operator of your own is made of."""
 
 from robot_rl.core.errors import InputError, LinkError
-from robot_rl.core.protocols import Clock, Policy, RewardModel, Robot, Simulated, Teleop
+from robot_rl.core.protocols import Clock, Embedder, Policy, RewardModel, Robot, Simulated, Teleop
 from robot_rl.core.spec import ActionChannel, Camera, RobotSpec, StateChannel
 from robot_rl.core.types import LabelledEpisode, Observation, TeleopInput
 from robot_rl.recipes.evaluation import evaluate
@@ -13,6 +13,7 @@ __all__ = [
     "ActionChannel",
     "Camera",
     "Clock",
+    "Embedder",
     "InputError",
     "LabelledEpisode",
     "LinkError",

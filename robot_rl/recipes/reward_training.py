@@ -23,7 +23,8 @@ from robot_rl.reward_models.mismatch import mismatches, spaced
 from robot_rl.reward_models.one_shot import OneShot
 from robot_rl.reward_models.progress import ProgressModel
 
-_STEPS = 1500
+_STEPS = 600
+"""More overfit a few dozen episodes."""
 _MISMATCHED_EPISODES = 20
 
 
