@@ -3,7 +3,8 @@
     python benchmarks/practice.py RECIPE --out RUN --seed N [--shaping 0] [--until-reached]
 
 The run is that of `robot-rl train`, with pauses to score the weights so far. Each pause uses the same
-100 layouts and gives up at the 11th failure. The score at the end is on 100 further layouts.
+100 layouts and gives up at the 11th failure. The score at the end is on 100 further layouts, and
+the starting policy's on 30 of those.
 """
 
 import argparse
@@ -53,12 +54,12 @@ def measure(recipe: Recipe, run: RunFolder, until_reached: bool) -> dict[str, ob
     require_absent(run.store)
     reached, outcomes, paused, began = None, [], 0.0, time.monotonic()
 
-    def score(bundle: Bundle) -> float | None:
+    def score(bundle: Bundle, episodes: int) -> float | None:
         corrector = load_corrector(bundle, recipe.residual)
-        return None if until_reached else evaluate_on(rig, corrector, 100, "Evaluating").success
+        return None if until_reached else evaluate_on(rig, corrector, episodes, "Evaluating").success
 
     with open_rig(recipe) as rig, closing(recipe.teleop(rig.robot)) as teleop:
-        before = score(recipe.load_bundle())
+        before = score(recipe.load_bundle(), 30)
         with learner_process(recipe, run.root) as learner:
             for episodes in range(EVERY, recipe.practice.episodes + 1, EVERY):
                 stage = replace(recipe, practice=replace(recipe.practice, episodes=episodes))
@@ -68,7 +69,7 @@ def measure(recipe: Recipe, run: RunFolder, until_reached: bool) -> dict[str, ob
                 paused += time.monotonic()
                 if reached and until_reached:
                     break
-        after = score(Bundle.load(run.bundle))
+        after = score(Bundle.load(run.bundle), 100)
     return {
         "success_before": before,
         "success_after": after,

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 import msgspec
 import torch
@@ -86,14 +87,19 @@ class _Keypoints(nn.Module):
     def forward(self, image: torch.Tensor, language: torch.Tensor) -> torch.Tensor:
         gain, bias = self.film(language)[:, :, None, None].chunk(2, dim=1)
         maps = self.find(torch.addcmul(bias, self.see(image), 1 + gain).relu())
-        rows, columns = (torch.linspace(-1, 1, size) for size in maps.shape[2:])
-        grid = torch.cartesian_prod(rows, columns)
+        grid = _grid(*maps.shape[2:])
         logits = 2 * maps.flatten(2)
         attention = logits.softmax(dim=2)
         centre = attention @ grid
         # The spread tells an object's size, and so its distance; the peak tells if it is in view at all.
         spread = (attention @ grid.square().sum(1) - centre.square().sum(2) + 1e-3).sqrt()
         return torch.cat([2 * centre.flatten(1), 2 * spread, logits.logsumexp(dim=2) / 10], dim=1)
+
+
+@cache
+@torch.inference_mode(False)  # Training uses it too.
+def _grid(rows: int, columns: int) -> torch.Tensor:
+    return torch.cartesian_prod(torch.linspace(-1, 1, rows), torch.linspace(-1, 1, columns))
 
 
 def _block(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
