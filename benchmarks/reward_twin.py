@@ -37,7 +37,7 @@ EPISODES, SCRIPTED_EPISODES = 50, 20
 
 @dataclass
 class Take:
-    """An episode's observations. Called once a tick, it ends the episode 2 ticks after success."""
+    """An episode's observations. Called once a tick, it ends the episode 4 ticks after success."""
 
     robot: SimFranka
     seen: list[Observation] = field(default_factory=list)
@@ -46,7 +46,7 @@ class Take:
     def __call__(self) -> bool:
         self.seen.append(self.robot.observe())
         self.successes = self.successes + 1 if self.robot.succeeded() else 0
-        return self.successes > 2
+        return self.successes > 4
 
     def score(self, model: RewardModel, instruction: str | None = None) -> tuple[Array, Array]:
         frames = (observation.images for observation in self.seen)

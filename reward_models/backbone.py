@@ -1,7 +1,7 @@
 """What the fast reward models see through: the protocol, and the small backbone for the CPU twin."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -58,3 +58,8 @@ def balance(embeddings: torch.Tensor, groups: Sequence[int]) -> torch.Tensor:
     spreads = torch.stack([group.var(0).sum().sqrt() for group in embeddings.split(list(groups), dim=1)])
     varies = spreads > 1e-4
     return torch.where(varies, 1 / (spreads * varies.sum().sqrt()), 0).repeat_interleave(torch.tensor(groups))
+
+
+def describe(model: str, backbone: str, bundle: Bundle) -> dict[str, Any]:
+    """The `settings` from which a fast reward model can be made again."""
+    return {"model": model, "backbone": backbone, "cameras": [camera.name for camera in bundle.spec.cameras]}

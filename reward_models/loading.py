@@ -1,5 +1,6 @@
 """Reward models to and from bundles."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -7,6 +8,7 @@ import msgspec
 
 from robot_rl.core.errors import InputError
 from robot_rl.core.protocols import RewardModel
+from robot_rl.core.spec import RobotSpec
 from robot_rl.data.bundle import Bundle, Part
 from robot_rl.reward_models.backbone import ENCODER
 from robot_rl.reward_models.one_shot import OneShot
@@ -18,6 +20,7 @@ _KIND = "reward_model"
 class Settings(msgspec.Struct, frozen=True):
     model: Literal["progress", "one_shot"]
     backbone: str
+    cameras: tuple[str, ...]
     trained_on: tuple[str, ...] = ()
     """Fingerprints of the episodes that `reward train` used."""
 
@@ -32,21 +35,29 @@ def settings_of(bundle: Bundle) -> Settings:
 
 def reward_of(bundle: Bundle) -> RewardModel:
     part, settings = bundle.part("reward", _KIND, Settings)
-    model = (OneShot if settings.model == "one_shot" else ProgressModel)(bundle, settings.backbone)
+    seeing = Bundle(spec_of(bundle), bundle.parts)
+    model = (OneShot if settings.model == "one_shot" else ProgressModel)(seeing, settings.backbone)
     model.load_weights(part.weights)
     return model
+
+
+def spec_of(bundle: Bundle) -> RobotSpec:
+    """The bundle's robot, with only the cameras that its reward model looks through, in that order."""
+    return _through(bundle.spec, settings_of(bundle).cameras)
 
 
 def load_reward(bundle: Bundle, folder: str) -> RewardModel:
     """For a recipe: start from the reward model in `folder`, on the robot that `bundle` describes."""
     trained = Bundle.load(Path(folder))
-    has, resized = (
-        {camera.name: camera for camera in bundle.spec.cameras},
-        settings_of(trained).backbone != ENCODER,
-    )
-    for camera in trained.spec.cameras:
-        if camera.name not in has or not (resized or camera == has[camera.name]):
-            raise InputError(
-                f"the reward model in {folder} needs {camera}; the robot has {list(has.values())}"
-            )
+    settings = settings_of(trained)
+    _through(bundle.spec, settings.cameras)
+    if settings.backbone == ENCODER and len({b.parts[ENCODER].version for b in (trained, bundle)}) > 1:
+        raise InputError(f"the reward model in {folder} was trained on another encoder than the bundle's")
     return reward_of(trained)
+
+
+def _through(spec: RobotSpec, cameras: Sequence[str]) -> RobotSpec:
+    has = {camera.name: camera for camera in spec.cameras}
+    for name in set(cameras) - has.keys():
+        raise InputError(f"the reward model needs the camera {name!r}; the robot has {', '.join(has)}")
+    return msgspec.structs.replace(spec, cameras=tuple(has[name] for name in cameras))

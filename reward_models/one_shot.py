@@ -1,7 +1,6 @@
 """Progress and done from a single reference episode, with no training."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import torch
 from torch import nn
@@ -11,7 +10,7 @@ from robot_rl.core.protocols import Embedder
 from robot_rl.core.types import Array, Images, LabelledEpisode
 from robot_rl.data.bundle import Bundle
 from robot_rl.policies.layers import load_weights, weights_of
-from robot_rl.reward_models.backbone import ENCODER, balance, open_backbone
+from robot_rl.reward_models.backbone import ENCODER, balance, describe, open_backbone
 from robot_rl.reward_models.targets import steady_progress
 
 _FRAMES = 11
@@ -26,7 +25,7 @@ class OneShot:
         self._backbone = open_backbone(backbone, bundle)
         self._reference = _Reference(sum(self._backbone.groups))
         self.slow = self._backbone.slow
-        self.settings: dict[str, Any] = {"model": "one_shot", "backbone": backbone}
+        self.settings = describe("one_shot", backbone, bundle)
 
     def watch(self, first: Images, instruction: str) -> Embedder:
         return self._backbone.watch(first, instruction)

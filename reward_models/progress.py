@@ -1,7 +1,6 @@
 """The fast progress and done model: a small head on a frozen backbone."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import torch
 
@@ -9,7 +8,7 @@ from robot_rl.core.protocols import Embedder
 from robot_rl.core.types import Array, Images, LabelledEpisode
 from robot_rl.data.bundle import Bundle
 from robot_rl.policies.layers import load_weights, weights_of
-from robot_rl.reward_models.backbone import ENCODER, open_backbone
+from robot_rl.reward_models.backbone import ENCODER, describe, open_backbone
 from robot_rl.reward_models.head import Head
 
 
@@ -20,7 +19,7 @@ class ProgressModel:
         self._backbone, self._steps, self._noise = open_backbone(backbone, bundle), steps, noise
         self._head = Head(self._backbone.groups, self._backbone.anchored)
         self.slow = self._backbone.slow
-        self.settings: dict[str, Any] = {"model": "progress", "backbone": backbone}
+        self.settings = describe("progress", backbone, bundle)
 
     def watch(self, first: Images, instruction: str) -> Embedder:
         return self._backbone.watch(first, instruction)

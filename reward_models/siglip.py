@@ -72,4 +72,5 @@ class SiglipBackbone:
         words = self._tokenizer(
             instruction, padding="max_length", max_length=length, truncation=True, return_tensors="pt"
         )
-        return normalize(self._model.text_model(words.input_ids).pooler_output[0], dim=0)
+        goal = self._model.text_model(words.input_ids).pooler_output[0]
+        return layer_norm(goal, goal.shape)  # On the patches' scale, so that another wording shows.

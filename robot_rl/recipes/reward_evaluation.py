@@ -17,7 +17,7 @@ from robot_rl.recipes.footage import Footage, embed
 from robot_rl.recipes.large_models import is_large, open_large
 from robot_rl.recipes.runs import require_absent
 from robot_rl.reward_models import metrics
-from robot_rl.reward_models.loading import reward_of, settings_of
+from robot_rl.reward_models.loading import reward_of, settings_of, spec_of
 from robot_rl.reward_models.mismatch import spaced
 from robot_rl.reward_models.targets import targets
 
@@ -144,7 +144,7 @@ def _open(name: str, footage: Footage, cameras: Sequence[str]) -> tuple[RewardMo
         footage.present_as(spec, cameras)
         return open_large(name, spec), ()
     bundle = Bundle.load(Path(name).expanduser())
-    footage.present_as(bundle.spec, cameras)
+    footage.present_as(spec_of(bundle), cameras)
     if not (trained_on := settings_of(bundle).trained_on):
         _log.info("%s does not list what it was trained on: its own run's episodes are not held out", name)
     return reward_of(bundle), trained_on

@@ -57,6 +57,11 @@ def test_the_pretrained_backbone_learns_and_is_judged_only_on_what_it_has_not_se
         assert episode["progress"] == pytest.approx(np.linspace(0, 1, len(episode["frames"])), abs=0.25)
         assert episode["done"][0] < 0.5 < episode["done"][-1]
 
+    tasks = Path("moved/meta/tasks.jsonl")
+    tasks.write_text(tasks.read_text().replace("go", "halt").replace("stop", "go").replace("halt", "stop"))
+    scores = reward("score", "model", "--data", "moved")["episodes"]
+    assert max(episode["progress"][-1] for episode in scores if episode["name"] != held_out["name"]) < 0.2
+
 
 @pytest.mark.skipif(not G1.exists(), reason="the shared recordings are not here")
 def test_one_reference_orders_another_real_episode(monkeypatch):
@@ -105,10 +110,12 @@ def test_a_recipe_starts_from_a_trained_model_if_the_cameras_fit(tmp_path, monke
     )
     monkeypatch.chdir("data")
     recipe = load_recipe(tmp_path / "lab.toml")
-    model, first = recipe.reward(slider_bundle()), images((30, 40, 60))
+    model, first = recipe.reward(Bundle.load(tmp_path / "small")), images((30, 40, 60))
     assert model.score(model.watch(first, "go")(first)[None])[0] == pytest.approx([wanted], abs=0.05)
-    with pytest.raises(InputError, match=r"needs .*eye"):
-        recipe.reward(Bundle(replace(SPEC, cameras=(Camera("eye", 8, 8),)), {}))
+    with pytest.raises(InputError, match="needs the camera 'eye'"):
+        recipe.reward(Bundle(replace(SPEC, cameras=(Camera("ear", 16, 16),)), {}))
+    with pytest.raises(InputError, match="another encoder"):
+        recipe.reward(slider_bundle())
 
 
 def test_other_cameras_are_matched_as_told():
