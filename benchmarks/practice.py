@@ -1,6 +1,6 @@
 """How many practice episodes a recipe needs to reach 90%, and where it ends.
 
-    python benchmarks/practice.py RECIPE --out RUN --seed N [--shaping 0] [--until-reached]
+    python benchmarks/practice.py RECIPE --out RUN --seed N [--episodes N] [--shaping 0] [--until-reached]
 
 The run is that of `robot-rl train`, with pauses to score the weights so far. Each pause uses the same
 100 layouts and gives up at the 11th failure. The score at the end is on 100 further layouts, and
@@ -85,10 +85,12 @@ if __name__ == "__main__":
     parser.add_argument("recipe")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--episodes", type=int, default=200)
     parser.add_argument("--shaping", type=float, help="0 leaves the learned done as the only reward")
     parser.add_argument("--until-reached", action="store_true", help="stop at 90%%, and score nothing else")
     given = parser.parse_args()
-    overrides = {"seed": given.seed} | ({} if given.shaping is None else {"practice.shaping": given.shaping})
+    overrides = {"seed": given.seed, "practice.episodes": given.episodes}
+    overrides |= {} if given.shaping is None else {"practice.shaping": given.shaping}
     print(
         json.dumps(
             measure(load_recipe(given.recipe, overrides), RunFolder(given.out.resolve()), given.until_reached)
