@@ -23,7 +23,7 @@ from robot_rl.recipes.evaluation import evaluate_on
 from robot_rl.recipes.reading import load_recipe
 from robot_rl.recipes.rig import open_rig
 
-CHECKPOINTS = (100, 300, 1000, 3000)
+CHECKPOINTS = (30, 60, 100, 300, 1000, 3000)
 
 
 def demonstrations(
