@@ -1,4 +1,4 @@
-"""Writing a LeRobot v3.0 dataset with LeRobot's own writer. No other module imports lerobot."""
+"""Writing a LeRobot v3.0 dataset with LeRobot's own writer."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager

@@ -28,3 +28,8 @@ def overview(
 def first_cause(broken: Mapping[str, str]) -> str:
     """Why there is no episode to use."""
     return next((f"{name}: {cause}" for name, cause in broken.items()), "it has none")
+
+
+def cause_of(episode: Recording, error: Exception) -> str:
+    """What goes under the episode's name in `broken`, which need not say that name again."""
+    return str(error).removeprefix(f"{episode.name}: ")

@@ -11,7 +11,7 @@ from robot_rl.core.errors import InputError
 from robot_rl.core.types import Array
 from robot_rl.data.dataset_metadata import DEMONSTRATION, JUDGED, SUCCESS
 from robot_rl.data.dataset_writer import Row, new_dataset
-from robot_rl.data.overview import Overview, first_cause, overview
+from robot_rl.data.overview import Overview, cause_of, first_cause, overview
 from robot_rl.data.run import RunFolder
 from robot_rl.data.run_episodes import RunEpisode, read_run
 from robot_rl.recipes.config import Recipe
@@ -40,7 +40,7 @@ def export_run(folder: Path, out: Path) -> Overview:
                 writer.add_episode(_rows(episode, _rewards(episode, recipe) if labelled else {}))
                 exported.append(episode)
             except InputError as error:
-                broken[episode.name] = str(error).removeprefix(f"{episode.name}: ")
+                broken[episode.name] = cause_of(episode, error)
             show(count, "")
         if not exported:
             raise InputError(f"{folder} has no episode to export: {first_cause(broken)}")

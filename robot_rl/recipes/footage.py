@@ -12,7 +12,7 @@ from robot_rl.core.errors import InputError, unknown
 from robot_rl.core.protocols import RewardModel
 from robot_rl.core.spec import Camera, RobotSpec
 from robot_rl.core.types import Array, Images
-from robot_rl.data.overview import first_cause
+from robot_rl.data.overview import cause_of, first_cause
 from robot_rl.data.recordings import Recording, open_recordings
 from robot_rl.reward_models.mismatch import spaced
 
@@ -90,7 +90,7 @@ class Footage:
             try:
                 yield episode, job(episode)
             except InputError as error:
-                self.broken[episode.name] = str(error).removeprefix(f"{episode.name}: ")
+                self.broken[episode.name] = cause_of(episode, error)
         self._require_some([episode for episode in episodes if episode.name not in self.broken])
 
     def _require_some(self, episodes: Sequence[Recording]) -> None:

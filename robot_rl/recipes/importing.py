@@ -20,7 +20,7 @@ from robot_rl.data.dataset import DatasetEpisode, read_dataset
 from robot_rl.data.dataset_metadata import ACTION, STATE, Info
 from robot_rl.data.frames import encode_frames
 from robot_rl.data.hub import locate_dataset
-from robot_rl.data.overview import Overview, first_cause, overview
+from robot_rl.data.overview import Overview, cause_of, first_cause, overview
 from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
 from robot_rl.policies.loading import load_corrector
@@ -51,7 +51,7 @@ def import_dataset(source: str, recipe: Recipe, out: Path) -> tuple[Overview, in
                 # Whole before any of it is stored, so that a frame that fails leaves nothing behind.
                 ticks = [] if known else list(converter.ticks(actor, episode, states, actions))
             except InputError as error:
-                broken[episode.name] = str(error).removeprefix(f"{episode.name}: ")
+                broken[episode.name] = cause_of(episode, error)
                 continue
             if ticks:
                 # Only now, so that a dataset with nothing usable leaves no run.
