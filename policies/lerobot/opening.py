@@ -1,0 +1,91 @@
+"""The first steps of loading a checkpoint: LeRobot, the device and the policy's config."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from robot_rl.core.errors import InputError
+
+_NO_CHUNKS = "does not predict a chunk of actions from one query"
+_RUNS_CODE = "has LeRobot run code from a repository that the checkpoint names, which is never done"
+_REFUSED = dict.fromkeys(("gaussian_actor", "tdmpc", "lingbot_va"), _NO_CHUNKS) | dict.fromkeys(
+    ("pi0_fast", "groot", "wall_x"), _RUNS_CODE
+)
+_OVERRIDES = {
+    # The checkpoint overwrites both backbones, so neither is downloaded.
+    "pretrained_backbone_weights": None,
+    "load_vlm_weights": False,
+    "compile_model": False,
+    "use_peft": False,
+    "pretrained_path": None,
+    "pretrained_revision": None,
+}
+
+
+@dataclass(frozen=True)
+class Device:
+    where: torch.device
+    bf16: bool
+    """Never on a CPU, most of which only emulate it."""
+
+    @staticmethod
+    def named(name: str) -> "Device":
+        if name == "auto":
+            name = "cuda" if torch.cuda.is_available() else "cpu"
+        try:
+            where = torch.empty(0, device=name).device
+        except (RuntimeError, AssertionError, ImportError) as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(f"cannot use the device {name!r}; try auto, cpu or cuda: {cause}") from error
+        return Device(where, where.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False))
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.where.type, torch.bfloat16, enabled=self.bf16)
+
+
+@contextmanager
+def opening(folder: Path) -> Iterator[None]:
+    """A damaged checkpoint raises errors of a dozen libraries, which have no base class in common."""
+    try:
+        import lerobot.policies  # noqa: F401  This registers the policy types.
+    except ImportError as error:
+        raise InputError(
+            f"the policy in {folder} needs LeRobot ({error}); "
+            "in a checkout, run: pip install -c constraints.txt '.[lerobot]'"
+        ) from error
+    try:
+        with redirect_stdout(sys.stderr):  # LeRobot prints, and stdout is for a command's JSON.
+            yield
+    except Exception as error:
+        raise InputError(f"cannot load the LeRobot policy in {folder}: {error}") from error
+
+
+def read_config(folder: Path, device: Device) -> Any:
+    from lerobot.configs.policies import PreTrainedConfig
+
+    kind = read_json(folder / "config.json").get("type")
+    if kind in _REFUSED:
+        raise InputError(f"a {kind} policy {_REFUSED[kind]}")
+    config = PreTrainedConfig.from_pretrained(folder, cli_overrides=[f"--device={device.where}"])
+    for name, value in _OVERRIDES.items():
+        if hasattr(config, name):
+            setattr(config, name, value)
+    return config
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Refuses the keys by which transformers and peft import what a file names."""
+
+    def check(table: dict[str, Any]) -> dict[str, Any]:
+        for key in ("auto_map", "trust_remote_code", "megatron_config"):
+            if table.get(key):
+                raise InputError(f"{path.name} sets {key}, and a checkpoint's own code is never run")
+        return table
+
+    return json.loads(path.read_bytes(), object_hook=check)

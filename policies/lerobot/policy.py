@@ -1,0 +1,124 @@
+"""A LeRobot checkpoint as a `Policy`."""
+
+import dataclasses
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from robot_rl.core.errors import InputError
+from robot_rl.core.types import Array, Observation, Query, Timing
+from robot_rl.data.bundle import Bundle
+from robot_rl.data.dataset_metadata import ACTION, STATE
+from robot_rl.policies.lerobot.checkpoint import KIND, Settings
+from robot_rl.policies.lerobot.layout import Layout, resolve_names
+from robot_rl.policies.lerobot.opening import Device, opening, read_config
+from robot_rl.policies.lerobot.processors import Processors
+from robot_rl.policies.lerobot.weights import load_network
+
+_ALL_IMAGES = "observation.images"
+_log = logging.getLogger(__name__)
+
+
+class LeRobotPolicy:
+    def __init__(self, bundle: Bundle, device: str = "auto", compile: bool = True) -> None:
+        """`compile` takes effect on CUDA only."""
+        part, settings = bundle.folder_part("vla", KIND, Settings)
+        self.spec, self.version, self._device = bundle.spec, part.version, Device.named(device)
+        compile = compile and self._device.where.type == "cuda"
+        with opening(part.folder):
+            config = self._config = read_config(part.folder, self._device)
+            processors = Processors(part.folder, config, self._device)
+            names = resolve_names(self.spec, config, processors, settings)
+            self._layout = Layout(self.spec, config, processors, names)
+            processors.require_statistics(self._layout.inputs)
+            if compiles_itself := hasattr(config, "compile_model"):
+                config.compile_model = compile
+            self._network = load_network(part.folder, config, self._device).requires_grad_(False)
+            self._chunks = self._network.predict_action_chunk
+            if compile and not compiles_itself:
+                self._chunks = torch.compile(self._chunks)
+            horizon = getattr(config, "n_action_steps", None) or config.action_chunk_size
+            self.timing = Timing(horizon, settings.trained_delay, config.n_obs_steps - 1, self._enable_rtc())
+            self._length = self._warm_up()
+        if getattr(config, "temporal_ensemble_coeff", None) is not None:
+            _log.warning("the policy's temporal ensembling is not applied: each chunk replaces the last")
+
+    def predict(self, queries: Sequence[Query], noise: Array | torch.Tensor | None = None) -> Array:
+        """`noise` starts a flow or diffusion policy's sampling. It has a row for each query."""
+        groups = defaultdict(list)  # LeRobot takes one set of RTC arguments for a whole batch.
+        for row, query in enumerate(queries):
+            committed = query.committed if self.timing.rtc else None
+            length = 0 if committed is None else min(len(committed), self._length)
+            groups[length, min(query.frozen, length)].append(row)
+        chunks: dict[int, Array] = {}
+        for (length, frozen), rows in groups.items():
+            options: dict[str, Any] = (
+                {"inference_delay": frozen, "execution_horizon": length} if length else {}
+            )
+            if noise is not None:
+                options["noise"] = torch.as_tensor(noise)[rows].to(self._device.where, torch.float32)
+            chunks.update(zip(rows, self._predict([queries[r] for r in rows], length, options), strict=True))
+        return np.stack([chunks[row] for row in range(len(queries))])
+
+    @torch.no_grad()  # Not inference_mode, since RTC takes a gradient.
+    def _predict(self, queries: Sequence[Query], guided: int, options: dict[str, Any]) -> Array:
+        seen = [self._moments(query) for query in queries]
+        committed = [query.committed[:guided] for query in queries if query.committed is not None]
+        batch = self._layout.batch(
+            {
+                c: np.array([[o.images[c] for o in row] for row in seen])
+                for c in self._layout.cameras.values()
+            },
+            np.array([[observation.state for observation in row] for row in seen]),
+            [query.observation.instruction for query in queries],
+            np.arange(len(queries)),
+            np.stack([query.future_state for query in queries]),
+            np.stack(committed) if guided else None,
+        )
+        # The preprocessor has put the committed actions in the model's own space, as it does targets.
+        if (previous := batch.pop(ACTION, None)) is not None:
+            options = options | {"prev_chunk_left_over": previous}
+        self._set_queues(batch)
+        with self._device.autocast():
+            chunks = self._chunks(batch, **options)
+        return self._layout.commands(chunks)
+
+    def _moments(self, query: Query) -> list[Observation]:
+        count = self.timing.history + 1
+        moments = [*query.earlier, query.observation][-count:]
+        return moments[:1] * (count - len(moments)) + moments
+
+    def _set_queues(self, batch: dict[str, Any]) -> None:
+        """Some policies read their history from queues. These must hold this batch's and no other's."""
+        self._network.reset()
+        queues = getattr(self._network, "_queues", None) or {}
+        if _ALL_IMAGES in queues:
+            batch[_ALL_IMAGES] = torch.stack([batch[key] for key in self._config.image_features], dim=2)
+        for key in queues.keys() & {STATE, _ALL_IMAGES}:
+            queues[key].extend(batch[key].unbind(1))
+
+    def _enable_rtc(self) -> bool:
+        from lerobot.policies.rtc.configuration_rtc import RTCConfig
+
+        if not self._network.supports_rtc():
+            return False
+        if hasattr(self._network, "init_rtc_processor"):
+            saved = self._config.rtc_config or RTCConfig()
+            self._config.rtc_config = dataclasses.replace(saved, enabled=True, debug=False)
+            self._network.init_rtc_processor()
+        return True
+
+    def _warm_up(self) -> int:
+        """Returns the ticks in a chunk."""
+        images = {c.name: np.zeros((c.height, c.width, 3), np.uint8) for c in self.spec.cameras}
+        state = np.array([(channel.low + channel.high) / 2 for channel in self.spec.state], np.float32)
+        chunks = self._predict([Query(Observation(images, state, "warm up", 0.0), state)], 0, {})
+        if chunks.ndim != 3 or chunks.shape[1] < self.timing.horizon:
+            raise InputError(f"it gave actions of shape {chunks.shape}, not a chunk of {self.timing.horizon}")
+        if not np.isfinite(chunks).all():
+            raise InputError("it gave actions that are not finite")
+        return chunks.shape[1]
