@@ -1,7 +1,8 @@
 """Errors whose message is meant for the person at the terminal."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -17,3 +18,14 @@ def unknown(what: str, name: str, choices: Iterable[str]) -> InputError:
     nearest = difflib.get_close_matches(name, list(choices), n=1, cutoff=0.0)
     hint = f"; did you mean {nearest[0]!r}?" if nearest else "; none is accepted here"
     return InputError(f"unknown {what} {name!r}{hint}")
+
+
+@contextmanager
+def needs_lerobot(job: str) -> Iterator[None]:
+    """Around imports of the `lerobot` extra."""
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f"{job} needs LeRobot ({error}); in a checkout, run: pip install -c constraints.txt '.[lerobot]'"
+        ) from error

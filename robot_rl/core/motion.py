@@ -10,7 +10,11 @@ import numpy as np
 
 from robot_rl.core.errors import InputError, unknown
 from robot_rl.core.spec import RobotSpec
+from robot_rl.core.turning import Turning
 from robot_rl.core.types import Array
+
+_JUMP, _SETTLED = 0.25, 0.2
+"""A step of this share of an absolute channel's range is a jump. It has settled with this share left."""
 
 
 class MotionModel:
@@ -32,6 +36,11 @@ class MotionModel:
         self._lag = np.array([c.lag for c in actions], np.float32)
         self._max_step = np.array([c.max_step or np.inf for c in actions], np.float32)
         self._box = np.array([workspace.get(name, (-np.inf, np.inf)) for name in moved], np.float32).T
+        self._turnings = [Turning(spec, orientation) for orientation in spec.orientations]
+        self._turns = np.isin(range(len(actions)), [turning.columns for turning in self._turnings])
+        for name in workspace.keys() & set(np.compress(self._turns, moved)):
+            raise InputError(f"workspace axis {name!r} is part of an orientation, which a box cannot bound")
+        self._settling = np.ceil(np.log(_SETTLED) / np.log(self._lag.clip(1e-6, 0.97))).astype(int)
 
     def hold(self, state: Array) -> Array:
         """The command that leaves every setpoint where it is."""
@@ -44,7 +53,18 @@ class MotionModel:
     def limit_speed(self, state: Array, action: Array) -> Array:
         """`action` within its channel's range and, if absolute, within one step of the setpoint."""
         hold = self.hold(state)
-        return np.clip(np.clip(action, self._low, self._high), hold - self._max_step, hold + self._max_step)
+        action = np.clip(action, self._low, self._high)
+        limited = np.clip(action, hold - self._max_step, hold + self._max_step)
+        # A step is measured along the turn: from just under π to just over −π is a short way.
+        for turning in self._turnings:
+            if not turning.delta:
+                now, wanted = hold[..., turning.columns], action[..., turning.columns]
+                angle = np.linalg.norm(turning.between(now, wanted), axis=-1, keepdims=True)
+                share = np.minimum(1, self._max_step[turning.columns].min() / np.maximum(angle, 1e-9))
+                limited[..., turning.columns] = np.where(
+                    share < 1, turning.towards(now, wanted, share), wanted
+                )
+        return limited
 
     def limit_workspace(self, state: Array, action: Array) -> Array:
         """`action`, shortened to end inside the box. Outside it, the robot may stay or move back in."""
@@ -58,9 +78,39 @@ class MotionModel:
 
     def step(self, state: Array, action: Array) -> Array:
         """The state expected one tick after `action`. Channels that no action moves stay as they are."""
-        action = self.limit(state, action)
-        setpoint = np.where(self._delta, state[..., self._setpoint] + action, action)
+        setpoint, measured = self.target(state, self.limit(state, action)), state[..., self._measured]
+        reached = setpoint + self._lag * (measured - setpoint)
+        for turning in self._turnings:
+            part = turning.columns
+            reached[..., part] = turning.towards(setpoint[..., part], measured[..., part], self._lag[part])
         future = state.copy()
         future[..., self._setpoint] = setpoint
-        future[..., self._measured] = setpoint + self._lag * (state[..., self._measured] - setpoint)
+        future[..., self._measured] = reached
         return future
+
+    def target(self, state: Array, action: Array) -> Array:
+        """Each action's setpoint, once `action` has been sent."""
+        return self.merge(state[..., self._setpoint], action)
+
+    def merge(self, first: Array, second: Array) -> Array:
+        """The one action that moves the setpoints as these two do in turn."""
+        both = np.where(self._delta, first + second, second)
+        for turning in self._turnings:
+            if turning.delta:
+                part = turning.columns
+                both[..., part] = turning.compose(first[..., part], second[..., part])
+        return both
+
+    def error(self, state: Array, target: Array) -> Array:
+        """What each action's channel still has to go to reach `target`."""
+        measured = state[..., self._measured]
+        error = target - measured
+        for turning in self._turnings:
+            part = turning.columns
+            error[..., part] = turning.between(measured[..., part], target[..., part])
+        return error
+
+    def settling_ticks(self, previous: Array, action: Array) -> int:
+        """If `action` makes an absolute channel jump, as a gripper's does, how long that takes. One row."""
+        jumps = (np.abs(action - previous) > _JUMP * (self._high - self._low)) & ~self._delta
+        return int(self._settling[jumps & ~self._turns].max(initial=0))

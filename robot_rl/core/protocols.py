@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 from robot_rl.core.spec import RobotSpec
-from robot_rl.core.types import Array, Images, LabelledEpisode, Observation, TeleopInput
+from robot_rl.core.types import Array, Images, LabelledEpisode, Observation, Query, TeleopInput, Timing
 
 
 class Clock(Protocol):
@@ -50,11 +50,10 @@ class Policy(Protocol):
 
     spec: RobotSpec
     version: str
-    trained_delay: int
-    """The largest inference delay, in ticks, that it was trained for."""
+    timing: Timing
 
-    def predict(self, observation: Observation, future_state: Array) -> Array:
-        """Actions of shape (ticks, channels), to run from the moment the robot is in `future_state`."""
+    def predict(self, queries: Sequence[Query]) -> Array:
+        """Chunks of shape (queries, ticks, channels), in the robot's units, for one robot or several."""
 
 
 class Teleop(Protocol):

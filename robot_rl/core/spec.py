@@ -38,6 +38,16 @@ class ActionChannel(msgspec.Struct, frozen=True):
     """How far an absolute action may move the setpoint in one tick."""
 
 
+class Orientation(msgspec.Struct, frozen=True):
+    """Three action channels, in radians, that are one rotation. They compose, where others add."""
+
+    actions: tuple[str, str, str]
+    form: Literal["rotvec", "euler"] = "rotvec"
+    """Of the actions and of the state channels that they move. Euler angles turn about fixed x, y, then z."""
+    frame: Literal["base", "tool"] = "base"
+    """In which a delta turns."""
+
+
 class Camera(msgspec.Struct, frozen=True):
     """An RGB camera. The robot delivers frames already cropped and at this size."""
 
@@ -57,6 +67,7 @@ class RobotSpec(msgspec.Struct, frozen=True):
     state: tuple[StateChannel, ...]
     action: tuple[ActionChannel, ...]
     cameras: tuple[Camera, ...]
+    orientations: tuple[Orientation, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.rate_hz > 0:
@@ -68,6 +79,11 @@ class RobotSpec(msgspec.Struct, frozen=True):
         for action in self.action:
             self.state_index(action.measured)
             self.state_index(action.setpoint or action.measured)
+        for orientation in self.orientations:
+            kinds = [(c.mode, c.unit) for c in self.action if c.name in orientation.actions]
+            if len(kinds) != 3 or set(kinds) != {(kinds[0][0], "rad")}:
+                names = ", ".join(orientation.actions)
+                raise InputError(f"the orientation {names} needs three actions of one mode, in rad")
 
     def state_index(self, name: str) -> int:
         names = [channel.name for channel in self.state]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
@@ -24,6 +24,36 @@ class Observation:
     instruction: str
     captured_at: float
     """When the oldest part of this was captured, in seconds on the actor's clock."""
+
+
+@dataclass(frozen=True)
+class Query:
+    """What a policy is asked for one chunk."""
+
+    observation: Observation
+    future_state: Array
+    """The state in which the chunk's first action will run."""
+    lead: int = 0
+    """Ticks from the observation to that action."""
+    earlier: tuple[Observation, ...] = ()
+    """The policy's `history`: the ticks before `observation`, oldest first."""
+    committed: Array | None = None
+    """In `rtc` only: the actions still queued, from the observation's tick on. The chunk should join them."""
+    frozen: int = 0
+    """So many of `committed` will have run before the chunk arrives."""
+
+
+class Timing(msgspec.Struct, frozen=True):
+    """How a policy can be scheduled."""
+
+    horizon: Annotated[int, msgspec.Meta(ge=1)]
+    """How many ticks of a chunk it is meant to run without looking again."""
+    trained_delay: Annotated[int, msgspec.Meta(ge=0)] = 0
+    """The largest `lead` that it was trained for."""
+    history: Annotated[int, msgspec.Meta(ge=0, le=64)] = 0
+    """How many earlier observations it needs."""
+    rtc: bool = False
+    """Whether it heeds `committed`."""
 
 
 @dataclass(frozen=True)
