@@ -3,7 +3,7 @@
 import numpy as np
 
 from robot_rl.core.spec import ActionChannel, Camera, RobotSpec, StateChannel
-from robot_rl.core.types import Observation, TeleopInput, Tick
+from robot_rl.core.types import Observation, TeleopInput, Tick, Timing
 from robot_rl.data.frames import encode_frames
 from robot_rl.policies.compact_vla import CompactVLA, VLAConfig
 from robot_rl.policies.encoder import Encoder, EncoderConfig
@@ -68,14 +68,16 @@ class Slider:
 class Chunks:
     """Answers every request `delay` ticks later with the same action eight times."""
 
-    version = "fake"
+    version, timing = "fake", Timing(horizon=8, trained_delay=8)
 
     def __init__(self, delay, action=(0.1, 0.3)):
         self.delay, self.action, self.pending, self.futures = delay, action, [], {}
+        self.queries = []
 
-    def request(self, tick, chunk, observation, future_state):
+    def request(self, tick, chunk, query):
         self.pending.append((tick, chunk))
-        self.futures[tick + self.delay] = future_state
+        self.futures[tick + self.delay] = query.future_state
+        self.queries.append(query)
 
     def arrivals(self, tick):
         while self.pending and tick >= self.pending[0][0] + self.delay:

@@ -1,40 +1,21 @@
 """The control loop: chunk queue, plus residual, then takeover, then safety, then the robot."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
-from typing import Protocol
 
-import msgspec
 import numpy as np
 
+from robot_rl.actor.chunks import BaseActions
+from robot_rl.actor.config import ActorConfig
 from robot_rl.actor.link import LearnerLink
 from robot_rl.actor.safety import Cleared, SafetyConfig, SafetyLayer
-from robot_rl.actor.scheduler import InferenceMode, Queued, Scheduler
-from robot_rl.core.bounds import Count, Positive, PositiveCount, Weight
+from robot_rl.actor.scheduler import Queued
 from robot_rl.core.motion import MotionModel
 from robot_rl.core.protocols import Clock, Robot, Teleop
 from robot_rl.core.types import Array, Control, Observation, Outcome, TeleopInput, Tick
 from robot_rl.data.frames import encode_frames
 from robot_rl.policies.residual import Corrector
-
-
-class ActorConfig(msgspec.Struct, frozen=True):
-    name: str = "robot"
-    inference: InferenceMode = "rollforward"
-    delay: Count = 0
-    horizon: PositiveCount = 4
-    max_ticks: PositiveCount = 50
-    exploration: Weight = 0.2
-    patience: Positive = 60.0
-
-
-class ChunkSource(Protocol):
-    version: str
-
-    def request(self, tick: int, chunk: int, observation: Observation, future_state: Array) -> None: ...
-
-    def arrivals(self, tick: int) -> Iterator[tuple[int, Array]]: ...
 
 
 @dataclass(frozen=True)
@@ -67,24 +48,23 @@ class Actor:
         safety: SafetyConfig,
         robot: Robot,
         clock: Clock,
-        chunks: ChunkSource,
+        base: BaseActions,
         corrector: Corrector,
     ) -> None:
         self._config, self._robot, self._clock = config, robot, clock
-        self._chunks, self._corrector = chunks, corrector
-        motion = MotionModel(robot.spec, safety.workspace)
-        self._safety = SafetyLayer(motion, safety.max_observation_age)
-        guess = config.delay if clock.lockstep else max(config.delay, 1)
-        self._scheduler = Scheduler(motion, config.inference, config.horizon, guess)
+        self._base, self._corrector = base, corrector
+        self._safety = SafetyLayer(MotionModel(robot.spec, safety.workspace), safety.max_observation_age)
         self._tick = 0
         self.late_ticks = 0
         """Ticks whose work ran into the next one's time."""
+        self.stalled_ticks = 0
+        """Ticks that had no base action, though an earlier one of their episode had."""
 
     def run(self, episode: Episode) -> Outcome:
         """Run one episode. However it ends, the last command that the robot gets is a hold."""
         self._robot.reset(episode.seed)
         self._safety.reset()
-        self._scheduler.void()
+        self._base.void()
         if episode.teleop:
             episode.teleop.begin(episode.seed, episode.demonstration)
         try:
@@ -107,12 +87,12 @@ class Actor:
         rng = np.random.default_rng([episode.seed, 2])
         noise = self._config.exploration if learner else 0.0
         period, deadline = 1 / self._robot.spec.rate_hz, clock.now()
-        human_ticks, taken_over = 0, False
+        human_ticks, taken_over, under_way = 0, False, False
         for index in count():
             observation = self._robot.observe()
             operator = episode.teleop.poll(observation) if episode.teleop else TeleopInput()
             if taken_over and operator.action is None:
-                self._scheduler.void()  # Until now the chunks ran in shadow, as the learner's base actions.
+                self._base.void()  # Until now the chunks ran in shadow, as the learner's base actions.
             taken_over = operator.action is not None
             terminated = learner is not None and learner.done(episode.number) and not episode.demonstration
             stopped = episode.stop() or operator.end_episode or index >= self._config.max_ticks
@@ -128,6 +108,8 @@ class Actor:
             human_ticks += step.control == "human"
             if last:
                 break
+            self.stalled_ticks += under_way and step.queued is None
+            under_way |= step.queued is not None
             deadline += period
             if clock.now() > deadline:  # Start afresh: catching up would send a burst of commands.
                 self.late_ticks, deadline = self.late_ticks + 1, clock.now()
@@ -146,9 +128,9 @@ class Actor:
         """In `shadow` the policy is consulted but does not drive; on the `last` tick nobody does."""
         queued = None
         if self._safety.fault(observation, self._clock.now()):
-            self._scheduler.void()
+            self._base.void()
         else:
-            queued = self._next_base(observation)
+            queued = self._base.next(self._tick, observation)
         features = self._corrector.features(observation)
         action, residual = None if last else human, None
         if queued and human is None and not shadow:
@@ -156,22 +138,11 @@ class Actor:
             action = queued.action + residual
         cleared = self._safety.clear(action, observation, self._clock.now())
         if cleared.refused:
-            self._scheduler.void()
+            self._base.void()
         control: Control = (
             "hold" if action is None or cleared.refused else "policy" if human is None else "human"
         )
         return _Step(features, queued, residual, human, cleared, control)
-
-    def _next_base(self, observation: Observation) -> Queued | None:
-        self._take_chunks()
-        if request := self._scheduler.plan(self._tick, observation.state):
-            self._chunks.request(self._tick, request.chunk, observation, request.future_state)
-            self._take_chunks()  # With no delay, in lockstep, it is due at once.
-        return self._scheduler.pop(self._tick)
-
-    def _take_chunks(self) -> None:
-        for chunk, actions in self._chunks.arrivals(self._tick):
-            self._scheduler.receive(self._tick, chunk, actions)
 
     def _record(
         self,
@@ -205,7 +176,7 @@ class Actor:
             violations=step.cleared.violations,
             terminated=terminated,
             truncated=last and not terminated,
-            policy_version=self._chunks.version,
+            policy_version=self._base.source.version,
             encoder_version=self._corrector.encoder_version,
             residual_version=self._corrector.policy.version,
         )

@@ -2,16 +2,19 @@
 
 from collections import deque
 from dataclasses import dataclass
+from itertools import count, takewhile
 from typing import Literal
 
 import numpy as np
 
+from robot_rl.actor.quantising import quantise
 from robot_rl.core.motion import MotionModel
 from robot_rl.core.types import Array
 
-InferenceMode = Literal["rollforward", "naive", "sync"]
+InferenceMode = Literal["rollforward", "rtc", "naive", "sync"]
 """
 rollforward: ask early, from the state that the queued actions will lead to.
+rtc: as naive, and the policy is given the queued actions to join.
 naive: ask early, from the present state, and drop the actions that expire meanwhile.
 sync: ask when the chunk has run, and hold still until the next arrives.
 """
@@ -22,8 +25,12 @@ class Request:
     chunk: int
     asked: int
     start: int
-    """The tick of the chunk's first action."""
+    """The tick of the chunk's first action. In `sync` it is a guess, and the chunk starts when it comes."""
     future_state: Array
+    lead: int = 0
+    committed: Array | None = None
+    frozen: int = 0
+    """These three are as in `Query`."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,7 @@ class Queued:
     action: Array
     chunk: int
     asked: int
+    settling: int = 0
 
 
 class Scheduler:
@@ -39,14 +47,17 @@ class Scheduler:
     The rest of a chunk is slack: it runs only if its successor is late.
     """
 
-    def __init__(self, motion: MotionModel, mode: InferenceMode, horizon: int, latency: int) -> None:
+    def __init__(
+        self, motion: MotionModel, mode: InferenceMode, horizon: int, latency: int, quantisation: int = 1
+    ) -> None:
         """`latency` is the guess, in ticks, until inference has been measured."""
         self._motion, self._mode, self._horizon = motion, mode, horizon
+        self._quantisation = quantisation
         self._latencies = deque([latency], maxlen=8)
         self._queue: dict[int, Queued] = {}
         self._in_flight: Request | None = None
-        self._handover = 0
-        self._chunks = 0
+        self._last: Queued | None = None
+        self._handover = self._chunks = 0
 
     @property
     def latency(self) -> int:
@@ -55,20 +66,25 @@ class Scheduler:
 
     def plan(self, tick: int, state: Array) -> Request | None:
         """The request to send at `tick`, if it is time for one."""
-        lead = 0 if self._mode == "sync" else self.latency
-        if self._in_flight or tick + lead < self._handover:
+        latency = self.latency
+        if self._in_flight or tick + (0 if self._mode == "sync" else latency) < self._handover:
             return None
+        self._chunks += 1
+        chunk, start = self._chunks, tick + latency
+        self._handover = start + self._horizon
         if self._mode == "sync":
             self._queue.clear()
-        start, future = tick + self.latency, state
-        self._handover = start + self._horizon
         if self._mode == "rollforward":
             for pending in map(self._queue.get, range(tick, start)):
-                future = self._motion.step(future, pending.action if pending else self._motion.hold(future))
-        elif self._mode == "naive" and tick in self._queue:
-            start = tick
-        self._chunks += 1
-        self._in_flight = Request(self._chunks, tick, start, future)
+                state = self._motion.step(state, pending.action if pending else self._motion.hold(state))
+            self._in_flight = Request(chunk, tick, start, state, lead=latency)
+        elif tick not in self._queue:  # The robot stands still meanwhile, so nothing will expire.
+            self._in_flight = Request(chunk, tick, start, state)
+        elif self._mode == "rtc":
+            queued = [self._queue[when].action for when in takewhile(self._queue.__contains__, count(tick))]
+            self._in_flight = Request(chunk, tick, tick, state, committed=np.stack(queued), frozen=latency)
+        else:
+            self._in_flight = Request(chunk, tick, tick, state)
         return self._in_flight
 
     def receive(self, tick: int, chunk: int, actions: Array) -> None:
@@ -77,16 +93,24 @@ class Scheduler:
             return
         self._in_flight = None
         self._latencies.append(tick - request.asked)
-        self._handover = min(self._handover, request.start + len(actions))
-        self._queue = {when: queued for when, queued in self._queue.items() if when < request.start}
-        for when, action in enumerate(np.asarray(actions), request.start):
+        start = request.start
+        if self._mode == "sync":
+            start, self._handover = tick, tick + self._horizon
+        state, before = request.future_state, self._queue.get(start - 1) or self._last
+        previous = (before.action, before.settling) if before else (self._motion.hold(state), 0)
+        steps = quantise(self._motion, self._quantisation, state, actions, *previous)
+        self._handover = min(self._handover, start + len(steps))
+        self._queue = {when: queued for when, queued in self._queue.items() if when < start}
+        for when, (action, settling) in enumerate(steps, start):
             if when >= tick:
-                self._queue[when] = Queued(action, chunk, request.asked)
+                self._queue[when] = Queued(action, chunk, request.asked, settling)
 
     def pop(self, tick: int) -> Queued | None:
-        return self._queue.pop(tick, None)
+        queued = self._queue.pop(tick, None)
+        self._last = queued or self._last
+        return queued
 
     def void(self) -> None:
         """Forget the queue and the request in flight: they were made for a world that has changed."""
         self._queue.clear()
-        self._in_flight, self._handover = None, 0
+        self._in_flight, self._last, self._handover = None, None, 0

@@ -1,11 +1,12 @@
-"""The inference worker: answers chunk requests with a frozen policy."""
+"""The inference worker: answers chunk requests with a frozen policy, as many at once as are waiting."""
 
-import numpy as np
+import time
+from collections.abc import Sequence
 
 from robot_rl.core.errors import InputError
 from robot_rl.core.protocols import Policy
-from robot_rl.core.types import Observation
-from robot_rl.transport.messages import ChunkReply, ChunkRequest, Describe, Description, Message
+from robot_rl.inference.wire import unpack
+from robot_rl.transport.messages import ChunkReply, ChunkRequest, Describe, Description, Message, Refusal
 from robot_rl.transport.sockets import require_protocol
 
 
@@ -13,25 +14,33 @@ class InferenceWorker:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
 
-    def respond(self, client: bytes, message: Message) -> Message:
-        policy = self._policy
-        match message:
-            case Describe():
-                require_protocol(message.protocol)
-                return Description(policy.spec, policy.version, policy.trained_delay)
-            case ChunkRequest():
-                future = np.array(message.future_state, np.float32)
-                return ChunkReply(message.chunk, policy.predict(self._observation(message), future).tolist())
-        raise InputError(f"this is an inference worker, which does not take {type(message).__name__}")
+    def respond(self, messages: Sequence[Message]) -> list[Message]:
+        """One reply for each. A request that is refused does not spoil the others of its batch."""
+        try:
+            requests = [message for message in messages if isinstance(message, ChunkRequest)]
+            chunks = iter(self._chunks(requests) if requests else ())
+            return [next(chunks) if isinstance(m, ChunkRequest) else self._describe(m) for m in messages]
+        except InputError as error:
+            if len(messages) == 1:
+                return [Refusal(str(error))]
+            return [reply for message in messages for reply in self.respond([message])]
 
-    def _observation(self, request: ChunkRequest) -> Observation:
-        spec = self._policy.spec
-        if not len(request.state) == len(request.future_state) == len(spec.state):
-            raise InputError(f"the state must have {len(spec.state)} numbers")
-        images = {}
-        for camera in spec.cameras:
-            raw = np.frombuffer(request.pixels.get(camera.name, b""), np.uint8)
-            if raw.size != camera.height * camera.width * 3:
-                raise InputError(f"the {camera.name} frame must be RGB, {camera.width} by {camera.height}")
-            images[camera.name] = raw.reshape(camera.height, camera.width, 3)
-        return Observation(images, np.array(request.state, np.float32), request.instruction, captured_at=0.0)
+    def _chunks(self, requests: Sequence[ChunkRequest]) -> list[ChunkReply]:
+        policy, began = self._policy, time.monotonic()
+        chunks = policy.predict([unpack(request, policy.spec, policy.timing) for request in requests])
+        if chunks.ndim != 3 or chunks.shape[::2] != (len(requests), len(policy.spec.action)):
+            raise InputError(
+                f"the policy must return chunks of shape "
+                f"({len(requests)}, ticks, {len(policy.spec.action)}), not {chunks.shape}"
+            )
+        seconds = time.monotonic() - began
+        return [
+            ChunkReply(request.chunk, chunk.tolist(), seconds, len(requests))
+            for request, chunk in zip(requests, chunks, strict=True)
+        ]
+
+    def _describe(self, message: Message) -> Description:
+        if not isinstance(message, Describe):
+            raise InputError(f"this is an inference worker, which does not take {type(message).__name__}")
+        require_protocol(message.protocol)
+        return Description(self._policy.spec, self._policy.version, self._policy.timing)

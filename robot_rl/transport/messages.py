@@ -2,8 +2,9 @@
 
 import msgspec
 
+from robot_rl.core.bounds import Count
 from robot_rl.core.spec import RobotSpec
-from robot_rl.core.types import Outcome, Tick
+from robot_rl.core.types import Outcome, Tick, Timing
 
 PROTOCOL = 1
 
@@ -70,21 +71,34 @@ class Describe(_Message, frozen=True):
 class Description(_Message, frozen=True):
     spec: RobotSpec
     version: str
-    trained_delay: int
+    timing: Timing
+
+
+class Moment(msgspec.Struct, frozen=True):
+    pixels: dict[str, bytes]
+    """Raw RGB, so that the policy sees exactly what it would see in the actor's process."""
+    state: list[float]
 
 
 class ChunkRequest(_Message, frozen=True):
+    """A `Query`. Its history comes first among the `moments`."""
+
     chunk: int
-    pixels: dict[str, bytes]
-    """Raw RGB, so that the policy sees exactly what it would see in the actor's process."""
+    moments: list[Moment]
     instruction: str
-    state: list[float]
     future_state: list[float]
+    lead: Count
+    committed: list[list[float]] | None
+    frozen: Count
 
 
 class ChunkReply(_Message, frozen=True):
     chunk: int
     actions: list[list[float]]
+    seconds: float
+    """What the policy took over the batch."""
+    batch: int
+    """How many requests it had."""
 
 
 Message = (

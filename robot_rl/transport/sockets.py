@@ -2,7 +2,7 @@
 
 import ipaddress
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from urllib.parse import urlsplit
 
 import msgspec
@@ -61,15 +61,39 @@ class Server:
         """Serve one request, if one comes within `timeout` seconds. Bad ones are refused and counted."""
         if not self._socket.poll(round(1000 * timeout)):
             return False
+        client, message = self._receive()
+        try:
+            reply = message if isinstance(message, Refusal) else respond(client, message)
+        except InputError as error:
+            reply = Refusal(str(error))
+        self._reply(client, reply)
+        return True
+
+    def answer_together(
+        self, respond: Callable[[Sequence[Message]], list[Message]], timeout: float, most: int
+    ) -> None:
+        """Serve up to `most` requests in one call: those already waiting, so a lone one is not delayed."""
+        waiting: list[tuple[bytes, Message]] = []
+        while len(waiting) < most and self._socket.poll(0 if waiting else round(1000 * timeout)):
+            waiting.append(self._receive())
+        sound = [message for _, message in waiting if not isinstance(message, Refusal)]
+        replies = iter(respond(sound) if sound else ())
+        for client, message in waiting:
+            self._reply(client, message if isinstance(message, Refusal) else next(replies))
+
+    def _receive(self) -> tuple[bytes, Message]:
+        """What does not decode comes as its own refusal."""
         client, *frames = self._socket.recv_multipart()
         try:
-            reply = respond(client, _decode(b"".join(frames)))
+            return client, _decode(b"".join(frames))
         except InputError as error:
+            return client, Refusal(str(error))
+
+    def _reply(self, client: bytes, reply: Message) -> None:
+        if isinstance(reply, Refusal):
             self.refused += 1
-            _log.warning("refused a message (%d so far): %s", self.refused, error)
-            reply = Refusal(str(error))
+            _log.warning("refused a message (%d so far): %s", self.refused, reply.reason)
         self._socket.send_multipart([client, encode(reply)])
-        return True
 
     def close(self) -> None:
         self._socket.close()

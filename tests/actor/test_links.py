@@ -10,7 +10,7 @@ import safetensors.numpy
 from robot_rl.actor.link import LearnerLink
 from robot_rl.core.clock import LockstepClock
 from robot_rl.core.errors import InputError, LinkError
-from robot_rl.core.types import Observation
+from robot_rl.core.types import Observation, Query
 from robot_rl.inference.client import InferenceClient
 from robot_rl.inference.worker import InferenceWorker
 from robot_rl.policies.layers import weights_of
@@ -33,6 +33,10 @@ def connect(server, respond, make):
         return closing(make())
 
 
+def alone(worker):
+    return lambda _, message: worker.respond([message])[0]
+
+
 def noisy_observation():
     pixels = np.random.default_rng(0).integers(256, size=(16, 16, 3), dtype=np.uint8)
     return Observation({"eye": pixels}, floats(0.1, 0.2, 0.3), "go", 0.0)
@@ -40,22 +44,22 @@ def noisy_observation():
 
 def test_a_served_chunk_equals_a_local_one_and_comes_exactly_on_its_tick(server):
     vla, observation = load_vla(slider_bundle()), noisy_observation()
-    respond = InferenceWorker(vla).respond
+    respond = alone(InferenceWorker(vla))
     with connect(server, respond, lambda: InferenceClient(server.address, LockstepClock(), 3, 10)) as client:
-        client.request(10, 7, observation, floats(1, 1, 1))
+        client.request(10, 7, Query(observation, floats(1, 1, 1)))
         server.answer(respond, 10)
         assert not list(client.arrivals(12))
         [(chunk, actions)] = client.arrivals(13)
     assert chunk == 7
-    assert np.array_equal(actions, vla.predict(observation, floats(1, 1, 1)))
+    assert np.array_equal(actions, vla.predict([Query(observation, floats(1, 1, 1))])[0])
 
 
 def test_in_real_time_a_silent_worker_blocks_nothing_and_is_then_reported(server):
     clock = LockstepClock()
     clock.lockstep = False
-    respond = InferenceWorker(load_vla(slider_bundle())).respond
+    respond = alone(InferenceWorker(load_vla(slider_bundle())))
     with connect(server, respond, lambda: InferenceClient(server.address, clock, 0, 600)) as client:
-        client.request(0, 1, noisy_observation(), floats(0, 0, 0))
+        client.request(0, 1, Query(noisy_observation(), floats(0, 0, 0)))
         assert not list(client.arrivals(5))
         clock.sleep_until(601)
         with pytest.raises(LinkError, match=r"inference worker .* did not answer"):

@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
 
-from robot_rl.actor.loop import Actor, ActorConfig, Episode
+from robot_rl.actor.chunks import BaseActions
+from robot_rl.actor.config import ActorConfig
+from robot_rl.actor.loop import Actor, Episode
 from robot_rl.actor.safety import SafetyConfig
 from robot_rl.core.clock import LockstepClock
+from robot_rl.core.motion import MotionModel
 from robot_rl.policies.loading import load_corrector
 from robot_rl.policies.residual import ResidualConfig
 from tests.fakes import Chunks, Hand, Recorder, Slider, floats, slider_bundle
@@ -15,7 +18,8 @@ def run(hand=None, chunks=None, learner=None, bias=0.0, robot=None, demonstratio
     corrector = load_corrector(slider_bundle(), ResidualConfig())
     corrector.policy.net[-1].bias.data[0] = bias
     config = ActorConfig(delay=chunks.delay, max_ticks=24, exploration=0.0)
-    actor = Actor(config, SafetyConfig(), robot, robot.clock, chunks, corrector)
+    base = BaseActions(config, MotionModel(robot.spec), chunks, chunks.delay)
+    actor = Actor(config, SafetyConfig(), robot, robot.clock, base, corrector)
     actor.run(Episode(0, 0, demonstration, Hand(hand or {}), learner))
     assert [tick.executed for tick in learner.ticks if tick.executed] == robot.commands
     return learner.ticks
@@ -63,6 +67,20 @@ def test_a_fault_holds_the_robot_against_the_operator_too_and_voids_the_queue(fa
     ticks = run({8: floats(0.3, 0.3)}, **{fault: {8, 9}})
     assert [tick.control for tick in ticks[7:14]] == ["policy", *["hold"] * 5, "policy"]
     assert all(tick.executed == pytest.approx([0, 0.3]) for tick in ticks[8:13])
+
+
+def test_steps_stay_bounded_at_chunk_joins_with_a_slow_start_and_a_starved_queue():
+    class Erratic(Chunks):
+        def arrivals(self, tick):
+            for chunk, _ in super().arrivals(tick):
+                self.delay = 1 + 5 * (chunk % 2)
+                yield chunk, np.tile(floats(3 * (-1) ** chunk, chunk % 2), (3, 1))
+
+    ticks = run(chunks=Erratic(9))
+    controls, sent = [tick.control for tick in ticks[9:-1]], np.array([tick.executed for tick in ticks])
+    assert {"hold", "policy"} == set(controls)
+    assert np.abs(sent[:, 0]).max() == 0.5
+    assert np.abs(np.diff(sent[:, 1])).max() == pytest.approx(0.4)
 
 
 def test_a_policy_that_returns_nan_never_moves_the_robot():

@@ -27,14 +27,14 @@ def play(mode, latencies, guess, ticks=60, voids=()):
 
 
 @given(
-    st.sampled_from(["rollforward", "naive", "sync"]),
+    st.sampled_from(["rollforward", "rtc", "naive", "sync"]),
     st.lists(st.integers(0, 14), min_size=1, max_size=8),
     st.sets(st.integers(0, 59), max_size=4),
 )
 def test_an_action_runs_on_its_own_tick_and_never_outlives_a_void(mode, latencies, voids):
     for tick, queued in enumerate(play(mode, cycle(latencies), 2, voids=voids)):
         if queued:
-            assert queued.action[0] == tick
+            assert mode == "sync" or queued.action[0] == tick
             assert not any(queued.asked < void <= tick for void in voids)
 
 
@@ -62,3 +62,27 @@ def test_sync_holds_still_while_it_waits():
 
 def test_naive_drops_the_actions_that_expired_in_flight():
     assert all(queued.action[0] - queued.asked >= 3 for queued in play("naive", cycle([3]), 3)[3:])
+
+
+def test_sync_runs_a_chunk_from_its_first_action_whenever_it_comes():
+    scheduler = Scheduler(MotionModel(SPEC), "sync", 4, latency=2)
+    scheduler.receive(5, scheduler.plan(0, floats(0, 0, 0)).chunk, np.arange(16.0).reshape(8, 2))
+    assert [scheduler.pop(tick).action[0] for tick in range(5, 9)] == [0, 2, 4, 6]
+    assert [scheduler.plan(tick, floats(0, 0, 0)) is None for tick in (8, 9)] == [True, False]
+
+
+@given(st.lists(st.integers(2, 5), min_size=1, max_size=12))
+def test_a_delay_that_varies_within_the_chunks_slack_stalls_no_tick(latencies):
+    played = play("rollforward", cycle(latencies), guess=5)
+    assert all(played[5:])
+
+
+def test_rtc_offers_the_queue_and_says_how_much_of_it_will_have_run():
+    scheduler = Scheduler(MotionModel(SPEC), "rtc", 4, latency=3)
+    first = scheduler.plan(0, floats(0, 0, 0))
+    assert first.committed is None
+    scheduler.receive(3, first.chunk, np.arange(16.0).reshape(8, 2))
+    scheduler.pop(3)
+    second = scheduler.plan(4, floats(1, 1, 0))
+    assert (second.start, second.frozen, second.future_state.tolist()) == (4, 3, [1, 1, 0])
+    assert second.committed[:, 0].tolist() == [2, 4, 6, 8, 10, 12, 14]
