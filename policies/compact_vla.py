@@ -1,21 +1,25 @@
 """A VLA small enough to train on a CPU: images, instruction and state to a chunk of actions."""
 
+from collections.abc import Sequence
+
 import msgspec
 import numpy as np
 import torch
-from torch import nn
 
 from robot_rl.core.spec import RobotSpec
-from robot_rl.core.types import Array, Observation
+from robot_rl.core.types import Array, Query, Timing
+from robot_rl.policies.chunk_heads import FlowHead, RegressionHead
 from robot_rl.policies.encoder import Encoder
-from robot_rl.policies.layers import mlp
-from robot_rl.policies.scaling import Scaling
+from robot_rl.policies.scaling import Scaling, stack_frames
 
 
 class VLAConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     chunk: int
     trained_delay: int
     hidden: int = 256
+    knows_lead: bool = False
+    """The head is told how old the frames will be, which it needs if the scene moves by itself."""
+    flow: bool = False
 
 
 class CompactVLA:
@@ -24,27 +28,41 @@ class CompactVLA:
     def __init__(self, encoder: Encoder, config: VLAConfig, version: str = "untrained") -> None:
         self.spec: RobotSpec = encoder.spec
         self.encoder, self.config, self.version = encoder, config, version
-        self.trained_delay = config.trained_delay
+        self.timing = Timing(config.chunk, config.trained_delay, rtc=config.flow)
         self.scaling = Scaling(self.spec)
         actions = len(self.spec.action)
-        inputs = encoder.config.features + 2 * self.scaling.state_size + actions
-        self.head = nn.Sequential(
-            mlp(inputs, config.hidden, config.hidden, config.hidden, config.chunk * actions),
-            nn.Unflatten(-1, (config.chunk, actions)),
+        inputs = encoder.config.features + 2 * self.scaling.state_size + actions + config.knows_lead
+        self.head = (FlowHead if config.flow else RegressionHead)(
+            inputs, config.hidden, config.chunk, actions
         )
 
-    def state_input(self, state: Array, future: Array) -> torch.Tensor:
-        scaling = self.scaling
-        parts = scaling.state(state), scaling.state(future), scaling.movement(state, future) / 2
-        return torch.from_numpy(np.concatenate(parts, axis=-1))
+    def head_input(self, features: torch.Tensor, state: Array, future: Array, lead: Array) -> torch.Tensor:
+        """All are broadcast to the shape of `future`, so one encoding serves many offsets."""
+        scaling, state, rows = self.scaling, np.broadcast_to(state, future.shape), future.shape[:-1]
+        parts = [scaling.state(state), scaling.state(future), scaling.movement(state, future) / 2]
+        if self.config.knows_lead:
+            parts.append(np.broadcast_to(lead / 4 - 1, rows)[..., None])
+        fused = features[..., : self.encoder.config.features].expand(*rows, -1)
+        return torch.cat([fused, torch.from_numpy(np.concatenate(parts, axis=-1, dtype=np.float32))], dim=-1)
 
-    def decode(self, features: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
-        """Scaled chunks. `features` is broadcast, so one encoding serves many states."""
-        fused = features[..., : self.encoder.config.features]
-        return self.head(torch.cat([fused.expand(*states.shape[:-1], -1), states], dim=-1))
+    @torch.no_grad()
+    def predict(self, queries: Sequence[Query]) -> Array:
+        frames = np.stack([stack_frames(self.spec, query.observation.images) for query in queries])
+        bags = self.encoder.bag_of_words([query.observation.instruction for query in queries])
+        inputs = self.head_input(
+            self.encoder(torch.from_numpy(frames), bags),
+            np.stack([query.observation.state for query in queries]),
+            np.stack([query.future_state for query in queries]),
+            np.array([query.lead for query in queries]),
+        )
+        if isinstance(self.head, FlowHead):
+            prefixes = [self._prefix(query) for query in queries]
+            chunks = self.head.sample(inputs, prefixes, [query.frozen for query in queries])
+        else:
+            chunks = self.head(inputs)
+        return self.scaling.command(chunks.clamp(-1, 1).numpy())
 
-    @torch.inference_mode()
-    def predict(self, observation: Observation, future_state: Array) -> Array:
-        features = torch.from_numpy(self.encoder.encode(observation.images, observation.instruction))
-        chunk = self.decode(features, self.state_input(observation.state, future_state))
-        return self.scaling.command(chunk.clamp(-1, 1).numpy())
+    def _prefix(self, query: Query) -> torch.Tensor | None:
+        if query.committed is None:
+            return None
+        return torch.from_numpy(self.scaling.action(query.committed[: self.config.chunk]))

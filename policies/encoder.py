@@ -65,9 +65,12 @@ class Encoder(nn.Module):
         The VLA reads only the first. Fusing assumes the camera mounts of pretraining and the keypoints
         do not, so whatever learns on another robot gets both.
         """
+        points = self.keypoints(frames, bags)
+        return torch.cat([self.fuse(points), points], dim=1)
+
+    def keypoints(self, frames: torch.Tensor, bags: torch.Tensor) -> torch.Tensor:
         language = self.language(bags)
-        points = [camera(pixels(frames[:, i]), language) for i, camera in enumerate(self.cameras)]
-        return torch.cat([self.fuse(torch.cat(points, dim=1)), *points], dim=1)
+        return torch.cat([camera(pixels(frames[:, i]), language) for i, camera in enumerate(self.cameras)], 1)
 
     @torch.inference_mode()
     def encode(self, images: Images, instruction: str) -> Array:

@@ -1,82 +1,82 @@
-"""Imitation training of the compact VLA, with VLASH's offset augmentation."""
+"""The imitation loop that pretraining and fine-tuning share."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Protocol
 
-import numpy as np
 import torch
+from torch import nn
 
-from robot_rl.core.motion import MotionModel
+from robot_rl.core.errors import InputError
+from robot_rl.core.seeds import episode_seed
 from robot_rl.core.types import Array
-from robot_rl.policies.compact_vla import CompactVLA
+from robot_rl.data.bundle import FolderPart, Part
+from robot_rl.policies.layers import load_moments, moments_of
+from robot_rl.policies.lessons import Lesson, Lessons
 
 
-@dataclass(frozen=True)
-class Demonstrations:
-    """Ticks of whole episodes, end to end. Every field has one row a tick."""
+class Student(Protocol):
+    """A policy in training."""
 
-    frames: Array
-    instructions: list[str]
-    states: Array
-    labels: Array
-    """What the expert asked for."""
-    executed: Array
-    """What was sent: the label with noise, so that the data holds recoveries."""
-    disturbed: Array
-    """Whether `executed` strayed so far that later labels could not have been foreseen."""
-    hints: Array
-    episodes: Array
+    ticks: list[int]
+    """Of a chunk's targets, counted from its first action."""
+    network: nn.Module
+    """Its parameters that require a gradient are trained, and are float32."""
+    history: int
+    learning_rate: float
+    """The peak that suits it."""
 
+    def losses(self, lesson: Lesson) -> dict[str, torch.Tensor]:
+        """Their sum is minimised."""
 
-def offset_targets(data: Demonstrations, motion: MotionModel, delay: int, chunk: int) -> tuple[Array, ...]:
-    """For each tick and offset 0..`delay`: the rolled-forward state, the chunk from there, and its mask.
-
-    The state comes from the estimator that the actor uses, never from the recorded future.
-    """
-    ticks = np.arange(len(data.states))
-    last = ticks[-1]
-    futures = [data.states]
-    for offset in range(delay):
-        futures.append(motion.step(futures[-1], data.executed[np.minimum(ticks + offset, last)]))
-    wanted = ticks[:, None, None] + np.arange(delay + 1)[:, None] + np.arange(chunk)
-    index = np.minimum(wanted, last)
-    in_episode = (wanted <= last) & (data.episodes[index] == data.episodes[:, None, None])
-    disturbed = data.disturbed[index]
-    foreseeable = disturbed.cumsum(axis=2) == disturbed
-    return np.stack(futures, axis=1), data.labels[index], in_episode & foreseeable
+    def parts(self, scratch: Path) -> Mapping[str, Part | FolderPart]:
+        """Once trained: the parts of the new bundle. Files may be written to the empty folder `scratch`."""
 
 
-def imitate(
-    vla: CompactVLA,
-    data: Demonstrations,
-    motion: MotionModel,
-    *,
-    steps: int,
-    batch_size: int,
-    learning_rate: float,
-    on_step: Callable[[int, dict[str, float]], None],
-) -> None:
-    """Train in place. Each frame is encoded once and shared by all of its offsets."""
-    futures, chunks, valid = offset_targets(data, motion, vla.config.trained_delay, vla.config.chunk)
-    states = vla.state_input(np.broadcast_to(data.states[:, None], futures.shape), futures)
-    targets, mask = torch.from_numpy(vla.scaling.action(chunks)), torch.from_numpy(valid)
-    frames, hints = torch.from_numpy(data.frames), torch.from_numpy(data.hints)
-    bags = vla.encoder.bag_of_words(data.instructions)
+class Trainer:
+    """Each step is seeded by its number, so a training that is resumed ends where an unbroken one does."""
 
-    vla.encoder.train()
-    parameters = [*vla.encoder.parameters(), *vla.head.parameters()]
-    optimiser = torch.optim.AdamW(parameters, learning_rate, weight_decay=0.02, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, learning_rate, total_steps=steps, pct_start=0.1)
-    for step in range(steps):
-        rows = torch.randint(len(frames), (batch_size,))
-        features = vla.encoder(frames[rows], bags[rows])
-        predicted = vla.decode(features[:, None], states[rows])
-        action_loss = (predicted - targets[rows]).abs().mean(dim=3)[mask[rows]].mean()
-        hint_loss = (features[:, : hints.shape[1]] - hints[rows]).abs().mean()
-        optimiser.zero_grad()
-        (action_loss + hint_loss).backward()
-        torch.nn.utils.clip_grad_norm_(parameters, 1.0)
-        optimiser.step()
-        schedule.step()
-        on_step(step + 1, {"action_loss": action_loss.item(), "hint_loss": hint_loss.item()})
-    vla.encoder.eval()
+    def __init__(
+        self, student: Student, lessons: Lessons, *, steps: int, batch_size: int, rate: float, seed: int
+    ) -> None:
+        self._student, self._lessons, self._batch_size, self._seed = student, lessons, batch_size, seed
+        self._parameters = [p for p in student.network.parameters() if p.requires_grad]
+        self._optimiser = torch.optim.AdamW(self._parameters, rate, weight_decay=0.02, fused=True)
+        self._schedule = torch.optim.lr_scheduler.OneCycleLR(self._optimiser, rate, steps, pct_start=0.1)
+        self.steps = 0
+        """How many have been made."""
+
+    def step(self) -> dict[str, float]:
+        torch.manual_seed(episode_seed("imitation", self._seed, self.steps))
+        losses = self._student.losses(self._lessons.draw(self._batch_size))
+        self._optimiser.zero_grad()
+        torch.stack(list(losses.values())).sum().backward()
+        if not nn.utils.clip_grad_norm_(self._parameters, 1.0).isfinite():
+            raise InputError(f"training diverged at step {self.steps + 1}; lower the learning rate")
+        self._optimiser.step()
+        self._schedule.step()
+        self.steps += 1
+        return {name: loss.item() for name, loss in losses.items()}
+
+    def checkpoint(self) -> dict[str, Array]:
+        """What training changes. Frozen weights, which may be gigabytes, are left out."""
+        arrays = {name: tensor.detach().cpu().numpy().copy() for name, tensor in self._changing().items()}
+        return arrays | moments_of(self._optimiser, "adam")
+
+    @torch.no_grad()
+    def restore(self, arrays: Mapping[str, Array], steps: int) -> None:
+        for name, tensor in self._changing().items():
+            tensor.copy_(torch.tensor(arrays[name]))
+        self._optimiser.step()  # Nothing has a gradient; the schedule only wants to come second.
+        for _ in range(steps):
+            self._schedule.step()
+        load_moments(self._optimiser, "adam", arrays)
+        self.steps = steps
+
+    def _changing(self) -> dict[str, torch.Tensor]:
+        network = self._student.network
+        tensors: dict[str, torch.Tensor] = {n: p for n, p in network.named_parameters() if p.requires_grad}
+        for prefix, module in network.named_modules():
+            if isinstance(module, nn.modules.batchnorm._BatchNorm):
+                tensors |= dict(module.named_buffers(prefix))
+        return tensors

@@ -34,3 +34,20 @@ def load_weights(module: nn.Module, weights: Mapping[str, Array]) -> None:
         if not tensors[name].isfinite().all():
             raise InputError(f"the weight {name!r} is not finite")
     module.load_state_dict(tensors)
+
+
+def moments_of(optimiser: torch.optim.Optimizer, prefix: str) -> dict[str, Array]:
+    return {
+        f"{prefix}.{index}.{field}": value.cpu().numpy().copy()
+        for index, state in optimiser.state_dict()["state"].items()
+        for field, value in state.items()
+    }
+
+
+def load_moments(optimiser: torch.optim.Optimizer, prefix: str, arrays: Mapping[str, Array]) -> None:
+    state: dict[int, dict[str, torch.Tensor]] = {}
+    for key, array in arrays.items():
+        if key.startswith(f"{prefix}."):
+            index, field = key.split(".")[-2:]
+            state.setdefault(int(index), {})[field] = torch.tensor(array)
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})

@@ -3,11 +3,16 @@
 import msgspec
 from torch import nn
 
+from robot_rl.core.errors import needs_lerobot
+from robot_rl.core.protocols import Policy
+from robot_rl.core.spec import RobotSpec
 from robot_rl.data.bundle import Bundle, Part
 from robot_rl.policies.compact_vla import CompactVLA, VLAConfig
 from robot_rl.policies.encoder import Encoder, EncoderConfig
 from robot_rl.policies.layers import load_weights, weights_of
+from robot_rl.policies.lerobot.checkpoint import KIND as LEROBOT
 from robot_rl.policies.residual import Corrector, ResidualConfig, ResidualPolicy
+from robot_rl.policies.resnet_encoder import ResNetConfig, ResNetEncoder, pretrained_resnet
 
 
 def vla_bundle(vla: CompactVLA) -> Bundle:
@@ -15,16 +20,32 @@ def vla_bundle(vla: CompactVLA) -> Bundle:
     return Bundle(vla.spec, {"encoder": encoder, "vla": _part("compact_vla", vla.config, vla.head)})
 
 
-def load_encoder(bundle: Bundle) -> Encoder:
-    part, config = bundle.part("encoder", "keypoint_encoder", EncoderConfig)
-    encoder = Encoder(bundle.spec, config)
+def resnet_part(source: str, spec: RobotSpec) -> Part:
+    encoder = pretrained_resnet(source, spec)
+    return _part("resnet_encoder", encoder.config, encoder)
+
+
+def load_encoder(bundle: Bundle) -> Encoder | ResNetEncoder:
+    if bundle.kind("encoder") != "resnet_encoder":
+        return _load_keypoints(bundle)
+    part, config = bundle.part("encoder", "resnet_encoder", ResNetConfig)
+    encoder = ResNetEncoder(bundle.spec, config)
     load_weights(encoder, part.weights)
     return encoder.eval()
 
 
-def load_vla(bundle: Bundle) -> CompactVLA:
+def load_vla(bundle: Bundle, device: str = "auto", compile: bool = True) -> Policy:
+    """The bundle's VLA, of either kind. The compact one is quickest as it is, on the CPU."""
+    if bundle.kind("vla") != LEROBOT:
+        return load_compact(bundle)
+    with needs_lerobot("this policy"):
+        from robot_rl.policies.lerobot.policy import LeRobotPolicy
+    return LeRobotPolicy(bundle, device, compile)
+
+
+def load_compact(bundle: Bundle) -> CompactVLA:
     part, config = bundle.part("vla", "compact_vla", VLAConfig)
-    vla = CompactVLA(load_encoder(bundle), config, part.version)
+    vla = CompactVLA(_load_keypoints(bundle), config, part.version)
     load_weights(vla.head, part.weights)
     return vla
 
@@ -43,6 +64,13 @@ def load_corrector(bundle: Bundle, fresh: ResidualConfig) -> Corrector:
     if part:
         load_weights(policy, part.weights)
     return Corrector(encoder, bundle.parts["encoder"].version, policy)
+
+
+def _load_keypoints(bundle: Bundle) -> Encoder:
+    part, config = bundle.part("encoder", "keypoint_encoder", EncoderConfig)
+    encoder = Encoder(bundle.spec, config)
+    load_weights(encoder, part.weights)
+    return encoder.eval()
 
 
 def _part(kind: str, config: object, module: nn.Module) -> Part:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Protocol
 
 import msgspec
 import numpy as np
@@ -10,8 +11,7 @@ from torch import nn
 
 from robot_rl.core.bounds import Positive, Size
 from robot_rl.core.spec import RobotSpec
-from robot_rl.core.types import Array, Observation
-from robot_rl.policies.encoder import Encoder
+from robot_rl.core.types import Array, Images, Observation
 from robot_rl.policies.layers import load_weights, mlp
 from robot_rl.policies.scaling import Scaling
 
@@ -53,11 +53,18 @@ class ResidualPolicy(nn.Module):
         self.version = version
 
 
+class FrameEncoder(Protocol):
+    spec: RobotSpec
+    size: int
+
+    def encode(self, images: Images, instruction: str) -> Array: ...
+
+
 @dataclass(frozen=True)
 class Corrector:
     """The actor's fast path: the frozen encoder and the residual, in the robot's units."""
 
-    encoder: Encoder
+    encoder: FrameEncoder
     encoder_version: str
     policy: ResidualPolicy
 

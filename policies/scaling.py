@@ -40,13 +40,17 @@ class Scaling:
         return scaled * self._action_radius + self._action_centre
 
 
-def stack_frames(spec: RobotSpec, images: Images) -> Array:
-    """Frames in the spec's camera order, as (cameras, height, width, 3). Nothing is ever resized."""
+def require_frames(spec: RobotSpec, images: Images) -> None:
     for camera in spec.cameras:
         wanted = (camera.height, camera.width, 3)
         found = images[camera.name].shape if camera.name in images else "no frame"
         if found != wanted:
             raise InputError(f"camera {camera.name!r} gave {found}, but its spec says {wanted}")
+
+
+def stack_frames(spec: RobotSpec, images: Images) -> Array:
+    """Frames in the spec's camera order, as (cameras, height, width, 3). Nothing is ever resized."""
+    require_frames(spec, images)
     return np.stack([images[camera.name] for camera in spec.cameras])
 
 

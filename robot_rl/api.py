@@ -2,9 +2,10 @@
 
 from robot_rl.core.errors import InputError, LinkError
 from robot_rl.core.protocols import Clock, Embedder, Policy, RewardModel, Robot, Simulated, Teleop
-from robot_rl.core.spec import ActionChannel, Camera, RobotSpec, StateChannel
-from robot_rl.core.types import LabelledEpisode, Observation, TeleopInput
+from robot_rl.core.spec import ActionChannel, Camera, Orientation, RobotSpec, StateChannel
+from robot_rl.core.types import LabelledEpisode, Observation, Query, TeleopInput, Timing
 from robot_rl.recipes.evaluation import evaluate
+from robot_rl.recipes.finetuning import finetune
 from robot_rl.recipes.pretraining import pretrain
 from robot_rl.recipes.reading import load_recipe
 from robot_rl.recipes.training import train
@@ -18,7 +19,9 @@ __all__ = [
     "LabelledEpisode",
     "LinkError",
     "Observation",
+    "Orientation",
     "Policy",
+    "Query",
     "RewardModel",
     "Robot",
     "RobotSpec",
@@ -26,7 +29,9 @@ __all__ = [
     "StateChannel",
     "Teleop",
     "TeleopInput",
+    "Timing",
     "evaluate",
+    "finetune",
     "load_recipe",
     "pretrain",
     "train",

@@ -8,9 +8,10 @@ import numpy as np
 
 from robot_rl.core.motion import MotionModel
 from robot_rl.core.types import Array
-from robot_rl.policies.imitation import Demonstrations
+from robot_rl.policies.lessons import Demonstrations
 from robot_rl.policies.scaling import Scaling, stack_frames
 from robot_rl.sim.franka import SimFranka
+from robot_rl.sim.task import Moving
 
 _AFTER_SUCCESS = 6
 """Ticks recorded past success, so that the last chunks of a task have labels."""
@@ -58,9 +59,10 @@ def collect(
                 rows[name].append(value)
             robot.command(executed)
             succeeded_ticks += robot.succeeded()
-            if succeeded_ticks > _AFTER_SUCCESS:
+            if succeeded_ticks > _AFTER_SUCCESS or (robot.blundered() and isinstance(task, Moving)):
                 break
         on_episode(episode + 1)
     instructions = rows.pop("instructions")
     arrays = {name: np.array(values) for name, values in rows.items()}
-    return Demonstrations(frames=frames[: len(instructions)], instructions=instructions, **arrays)
+    views = {camera.name: frames[: len(instructions), i] for i, camera in enumerate(robot.spec.cameras)}
+    return Demonstrations(views, instructions, taught=np.ones(len(instructions), bool), **arrays)

@@ -16,6 +16,7 @@ class Controls:
     """Radians a tick, on each axis. At 0 the tool points down and there are no such actions."""
     grip: float | None = None
     """A width that the gripper keeps, in metres. With one, there is no gripper action."""
+    rate_hz: float = 10.0
 
     def spec(self) -> RobotSpec:
         """The state is each action's measured value, then each action's setpoint."""
@@ -23,15 +24,19 @@ class Controls:
         if self.turn_speed:
             axes += [(StateChannel(name, "rad", -0.5, 0.5), self.turn_speed) for name in ("rx", "ry", "rz")]
         measured = [axis for axis, _ in axes]
+        arm_lag, gripper_lag = (lag ** (10 / self.rate_hz) for lag in (0.1, 0.35))
         actions = [
-            ActionChannel(f"d{a.name}", a.unit, -step, step, "delta", a.name, f"{a.name}_setpoint", 0.1)
+            ActionChannel(f"d{a.name}", a.unit, -step, step, "delta", a.name, f"{a.name}_setpoint", arm_lag)
             for a, step in axes
         ]
         if self.grip is None:
             measured.append(StateChannel("gripper", "m", 0.0, 0.08))
             actions.append(
-                ActionChannel("gripper", "m", 0.0, 0.08, "absolute", "gripper", "gripper_setpoint", 0.35)
+                ActionChannel(
+                    "gripper", "m", 0.0, 0.08, "absolute", "gripper", "gripper_setpoint", gripper_lag
+                )
             )
         setpoints = [StateChannel(f"{c.name}_setpoint", c.unit, c.low, c.high) for c in measured]
         cameras = Camera("front", PIXELS, PIXELS), Camera("wrist", PIXELS, PIXELS)
-        return RobotSpec("franka_panda", 10.0, "panda_link0", (*measured, *setpoints), (*actions,), cameras)
+        state = (*measured, *setpoints)
+        return RobotSpec("franka_panda", self.rate_hz, "panda_link0", state, (*actions,), cameras)

@@ -9,13 +9,15 @@ import numpy as np
 from robot_rl.core.errors import unknown
 from robot_rl.core.plugins import load_class
 from robot_rl.core.protocols import Clock
+from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Images, Observation
 from robot_rl.sim.cameras import Cameras
 from robot_rl.sim.controls import PIXELS
 from robot_rl.sim.panda import HOME, ArmIK, build_panda, tool_pose
-from robot_rl.sim.task import Task
+from robot_rl.sim.task import Moving, Task
 from robot_rl.sim.worlds import TWIN, World, draw_pretraining_world
 
+_PICK = "robot_rl.sim.pick:Pick"
 _VIDEO_PIXELS = 160
 _LEASH = 1.6
 """The setpoint stays this many ticks at full speed from the tool, which bounds the force of a collision."""
@@ -28,7 +30,7 @@ class SimFranka:
     command advances the physics by one tick.
     """
 
-    def __init__(self, clock: Clock, task: str = "robot_rl.sim.pick:Pick", world: str = "twin") -> None:
+    def __init__(self, clock: Clock, task: str = _PICK, world: str = "twin") -> None:
         if world not in ("twin", "nominal"):
             raise unknown("world", world, ("twin", "nominal"))
         self.task: Task = load_class(task)()
@@ -43,7 +45,12 @@ class SimFranka:
         self._ik = ArmIK(self._model)
         self._cameras = Cameras(self._model, PIXELS)
         self._substeps = round(1 / (self.spec.rate_hz * self._model.opt.timestep))
+        self._model.opt.timestep = 1 / (self.spec.rate_hz * self._substeps)
         self.reset(0)
+
+    @staticmethod
+    def describe(task: str = _PICK, world: str = "twin") -> RobotSpec:
+        return load_class(task)().controls.spec()
 
     def reset(self, seed: int) -> None:
         layout, looks = np.random.default_rng(seed).spawn(2)
@@ -76,6 +83,8 @@ class SimFranka:
         data.ctrl[:7] = self._ik.solve(pose, data.ctrl[:7])
         if len(gripper):
             data.ctrl[7:9] = gripper / 2
+        if isinstance(self.task, Moving):
+            self.task.advance(model, data)
         mujoco.mj_step(model, data, nstep=self._substeps)
         mujoco.mj_forward(model, data)
         self._blundered |= self.task.blundered(self.truth())

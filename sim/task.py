@@ -1,7 +1,7 @@
 """What a simulated task provides. Everything here is the simulator's truth."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import mujoco
 import numpy as np
@@ -46,3 +46,11 @@ class Task(Protocol):
 
     def hints(self, truth: Any) -> Array:
         """Numbers of about unit size that pretraining teaches the encoder to read from the frames."""
+
+
+@runtime_checkable
+class Moving(Protocol):
+    """What a task adds if its scene moves by itself."""
+
+    def advance(self, model: mujoco.MjModel, data: mujoco.MjData) -> None:
+        """Called before each tick's physics."""

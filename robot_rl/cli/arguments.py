@@ -11,12 +11,19 @@ from robot_rl.core.errors import InputError
 
 _OVERRIDES = "Any recipe key is a flag too: --actor.delay 2, --safety.workspace.z '[0.02, 0.3]'."
 _ADDRESS = "tcp://127.0.0.1:PORT"
+_DATASET = "a LeRobot dataset's folder or hub id"
 _SHORTHANDS: dict[str, tuple[str, type, str]] = {
     "seed": ("seed", int, "seed of the layouts and of training"),
-    "bundle": ("bundle", str, "a bundle's folder, instead of the recipe's starting policy"),
+    "bundle": (
+        "bundle",
+        str,
+        "a bundle, a LeRobot policy's folder or lerobot:HUB_ID, instead of the recipe's",
+    ),
     "episodes": ("practice.episodes", int, "practice episodes in all"),
     "delay": ("actor.delay", int, "inference delay in ticks"),
-    "inference": ("actor.inference", str, "rollforward, naive or sync"),
+    "inference": ("actor.inference", str, "rollforward, rtc, naive or sync (default: what suits the policy)"),
+    "steps": ("finetune.steps", int, "training steps"),
+    "max-delay": ("finetune.max_delay", int, "the largest inference delay to train for, in ticks"),
     "world": ("robot.options.world", str, "twin, or nominal for the pretraining world"),
     "clock": ("clock", str, "lockstep or realtime"),
 }
@@ -77,7 +84,9 @@ def _parser() -> _Parser:
         sub = groups[parent].add_parser(word, help=job, description=job, epilog=epilog, allow_abbrev=False)
         sub.set_defaults(command=name)
         if recipe:
-            sub.add_argument("recipe", metavar="RECIPE", help="pick, stack, insert, debug, or a TOML file")
+            sub.add_argument(
+                "recipe", metavar="RECIPE", help="pick, stack, insert, conveyor, debug, or a TOML file"
+            )
         for flag in shorthands:
             key, kind, meaning = _SHORTHANDS[flag]
             sub.add_argument(f"--{flag}", dest=f"={key}", type=kind, metavar=flag.upper(), help=meaning)
@@ -102,6 +111,12 @@ def _parser() -> _Parser:
         command("train", "online RL, with every process on this machine", "episodes", *_ON_THE_ROBOT), resumes
     )
 
+    tune = command(
+        "finetune", "train a VLA for a delay, or fold a run into it", "seed", "bundle", "steps", "max-delay"
+    )
+    tune.add_argument("--data", required=True, metavar="PATH", help=f"a run's folder, or {_DATASET}")
+    out(tune, "the new bundle's folder; an interrupted training there goes on")
+
     actor = command("actor", "drive the robot and stream ticks to a learner", "episodes", *_ON_THE_ROBOT)
     actor.add_argument("--learner", required=True, metavar=_ADDRESS, help="the learner's address")
     learner = command("learner", "store and learn from what actors send", "seed", "bundle")
@@ -121,11 +136,10 @@ def _parser() -> _Parser:
     report.add_argument("run", type=Path, metavar="DIR", help="the run's folder")
 
     group("data", "describe, import and export LeRobot datasets")
-    dataset = "a LeRobot dataset's folder or hub id"
     info = command("data info", "count the episodes of a run or dataset, and name broken ones", recipe=False)
-    info.add_argument("path", metavar="PATH", help=f"a run's folder, or {dataset}")
+    info.add_argument("path", metavar="PATH", help=f"a run's folder, or {_DATASET}")
     take = command("data import", "add a dataset to a run as demonstrations", "seed", "bundle", recipe=False)
-    take.add_argument("path", metavar="PATH", help=dataset)
+    take.add_argument("path", metavar="PATH", help=_DATASET)
     take.add_argument("--recipe", required=True, help="the recipe that will train the run")
     out(take, "the run's folder, new or not")
     export = command("data export", "write a run's episodes as a LeRobot v3.0 dataset", recipe=False)
@@ -149,6 +163,6 @@ def _parser() -> _Parser:
     for sub in (score, judge):
         sub.add_argument("model", metavar="MODEL", help="a bundle's folder, vlm:ID or lerobot:ID")
     for sub in (teach, score, judge):
-        sub.add_argument("--data", required=True, metavar="PATH", help=f"a run's folder, or {dataset}")
+        sub.add_argument("--data", required=True, metavar="PATH", help=f"a run's folder, or {_DATASET}")
         sub.add_argument("--camera", action="append", default=[], metavar="NAME", help="may be repeated")
     return parser

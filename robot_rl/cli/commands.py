@@ -11,6 +11,7 @@ from robot_rl.console.report import write_report
 from robot_rl.data.run import RunFolder
 from robot_rl.recipes.config import Recipe
 from robot_rl.recipes.evaluation import evaluate
+from robot_rl.recipes.finetuning import finetune
 from robot_rl.recipes.practice import practise
 from robot_rl.recipes.pretraining import pretrain
 from robot_rl.recipes.reading import load_recipe
@@ -52,6 +53,17 @@ def _pretrain(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
     announce({"bundle": str(bundle)}, f"Bundle: {bundle}")
 
 
+def _finetune(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
+    result = finetune(recipe, arguments.data, arguments.out)
+    lines = [
+        *(f"Left out {name}: {cause}" for name, cause in result.broken.items()),
+        f"Trained on {result.ticks} ticks of {result.episodes} episodes, "
+        f"for up to {result.trained_delay} ticks of delay",
+        f"Bundle: {result.bundle}",
+    ]
+    announce(result, "\n".join(lines))
+
+
 def _eval(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
     result = evaluate(recipe, arguments.episodes, arguments.server)
     low, high = result.interval
@@ -89,6 +101,7 @@ _COMMANDS = {
     "demo": _train,
     "train": _train,
     "pretrain": _pretrain,
+    "finetune": _finetune,
     "eval": _eval,
     "actor": _actor,
     "learner": _server,

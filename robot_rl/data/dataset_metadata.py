@@ -22,6 +22,7 @@ _log = logging.getLogger(__name__)
 
 STATE, ACTION, CAMERA_PREFIX = "observation.state", "action", "observation.images."
 SUCCESS, JUDGED, DEMONSTRATION = "next.success", "judged", "demonstration"
+INTERVENTION = "intervention"
 
 
 class Feature(msgspec.Struct, frozen=True):

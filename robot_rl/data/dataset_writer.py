@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from robot_rl.core.errors import InputError
+from robot_rl.core.errors import InputError, needs_lerobot
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Images
 from robot_rl.data.dataset_metadata import ACTION, CAMERA_PREFIX, STATE
@@ -27,14 +27,9 @@ class Row:
 class DatasetWriter:
     def __init__(self, root: Path, spec: RobotSpec, scalars: Mapping[str, str]) -> None:
         """`scalars` gives the dtype of each further column."""
-        try:
+        with needs_lerobot("exporting"):
             from datasets import disable_progress_bars
             from lerobot.datasets.lerobot_dataset import LeRobotDataset
-        except ImportError as error:
-            raise InputError(
-                f"exporting needs LeRobot ({error}); "
-                "in a checkout, run: pip install -c constraints.txt '.[lerobot]'"
-            ) from error
         disable_progress_bars()
         self._scalars = scalars
         features = {

@@ -1,11 +1,11 @@
-"""From what a person calls a LeRobot dataset to its folder on this machine."""
+"""From what a person calls a LeRobot dataset or a model to its place on this machine."""
 
 import os
 import re
 from pathlib import Path
 
 import httpx
-from huggingface_hub import constants, snapshot_download
+from huggingface_hub import constants, hf_hub_download, snapshot_download
 from huggingface_hub.errors import HFValidationError
 
 from robot_rl.core.errors import InputError
@@ -30,6 +30,20 @@ def locate_dataset(source: str) -> Path:
     if not (_download(source, INFO) / INFO).is_file():
         raise InputError(f"{source} on the hub is not a LeRobot dataset: it has no {INFO}")
     return _download(source, None)
+
+
+def locate_model(source: str, file: str) -> Path:
+    """One file of a model, from a folder or else from the hub."""
+    folder = Path(source).expanduser()
+    if (folder / file).is_file():
+        return folder / file
+    if folder.exists() or not _HUB_ID.fullmatch(source):
+        raise InputError(f"there is no file {folder / file}")
+    try:
+        return Path(hf_hub_download(source, file))
+    except (OSError, httpx.HTTPError, HFValidationError) as error:
+        cause = " ".join(str(error).split())
+        raise InputError(f"there is no folder {source}, and the hub gave no such model: {cause}") from error
 
 
 def _download(name: str, only: str | None) -> Path:

@@ -11,7 +11,7 @@ from robot_rl.core.bounds import Count, Positive, PositiveCount, Share, Size, We
 from robot_rl.core.types import Array
 from robot_rl.learner.critics import Critics
 from robot_rl.learner.replay import Batch
-from robot_rl.policies.layers import load_weights, weights_of
+from robot_rl.policies.layers import load_moments, load_weights, moments_of, weights_of
 from robot_rl.policies.residual import ResidualPolicy
 
 _AVERAGED_SHARE, _LONGEST_AVERAGE = 1 / 8, 2000
@@ -113,19 +113,13 @@ class Agent(nn.Module):
         """Networks, the update count and the optimisers' moments."""
         arrays = weights_of(self)
         for name, optimiser in self._optimisers.items():
-            for index, state in optimiser.state_dict()["state"].items():
-                arrays |= {f"adam.{name}.{index}.{key}": value.numpy().copy() for key, value in state.items()}
+            arrays |= moments_of(optimiser, f"adam.{name}")
         return arrays
 
     def restore(self, arrays: Mapping[str, Array]) -> None:
         load_weights(self, {key: array for key, array in arrays.items() if not key.startswith("adam.")})
         for name, optimiser in self._optimisers.items():
-            state: dict[int, dict[str, torch.Tensor]] = {}
-            for key, array in arrays.items():
-                if key.startswith(f"adam.{name}."):
-                    index, field = key.split(".")[2:]
-                    state.setdefault(int(index), {})[field] = torch.tensor(array)
-            optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+            load_moments(optimiser, f"adam.{name}", arrays)
 
 
 @torch.no_grad()

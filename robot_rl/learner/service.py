@@ -219,7 +219,7 @@ class Learner:
             checkpoint = Bundle.load(self._run.checkpoint)
             part, counters = checkpoint.part("learner", "learner", _Counters)
             self._agent.restore(part.weights)
-            labeller.model.load_weights(checkpoint.parts["reward"].weights)
+            labeller.model.load_weights(checkpoint.part("reward", "reward_model", dict)[0].weights)
             self._agent.policy.version, labeller.version = counters.residual_version, counters.reward_version
         else:
             self._save()  # The run's bundle says which robot its ticks belong to.

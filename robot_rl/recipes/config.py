@@ -5,14 +5,18 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from robot_rl.actor.loop import ActorConfig
+from robot_rl.actor.config import ActorConfig
 from robot_rl.actor.safety import SafetyConfig
 from robot_rl.core.bounds import Count, Positive, PositiveCount, Share, Size, Weight
-from robot_rl.core.errors import unknown
-from robot_rl.core.plugins import construct
+from robot_rl.core.errors import InputError, unknown
+from robot_rl.core.plugins import construct, load_class
+from robot_rl.core.spec import RobotSpec, require_match
 from robot_rl.data.bundle import Bundle
 from robot_rl.learner.agent import LearnerConfig
+from robot_rl.policies.lerobot.checkpoint import Names, is_checkpoint, lerobot_part
+from robot_rl.policies.loading import resnet_part
 from robot_rl.policies.residual import ResidualConfig
+from robot_rl.policies.resnet_encoder import RESNET
 
 FORMAT = 1
 SHIPPED = "shipped:"
@@ -49,6 +53,28 @@ class PretrainConfig(msgspec.Struct, frozen=True):
     learning_rate: Positive = 3e-3
     chunk: Annotated[int, msgspec.Meta(ge=1, le=100)] = 8
     max_delay: Annotated[int, msgspec.Meta(ge=0, le=32)] = 6
+    knows_lead: bool = False
+    flow: bool = False
+
+
+class FinetuneConfig(msgspec.Struct, frozen=True):
+    steps: Annotated[int, msgspec.Meta(ge=20, le=10**9)] = 3000
+    batch_size: Annotated[int, msgspec.Meta(ge=1, le=4096)] = 32
+    learning_rate: Weight = 0.0
+    max_delay: Annotated[int, msgspec.Meta(ge=0, le=64)] = 8
+    offsets: PositiveCount = 4
+    lora: Count | Literal["auto"] = "auto"
+    device: str = "auto"
+    keep_keypoints: bool = False
+    keypoint_noise: Weight = 0.0
+
+
+class LeRobotConfig(Names, frozen=True):
+    encoder: str = RESNET
+
+
+class ServeConfig(msgspec.Struct, frozen=True):
+    max_batch: Annotated[int, msgspec.Meta(ge=1, le=1024)] = 16
 
 
 class Recipe(msgspec.Struct, frozen=True):
@@ -67,9 +93,30 @@ class Recipe(msgspec.Struct, frozen=True):
     done: DoneConfig = DoneConfig()
     practice: PracticeConfig = PracticeConfig()
     pretrain: PretrainConfig = PretrainConfig()
+    finetune: FinetuneConfig = FinetuneConfig()
+    lerobot: LeRobotConfig = LeRobotConfig()
+    serve: ServeConfig = ServeConfig()
 
     def load_bundle(self) -> Bundle:
-        return find_bundle(self.bundle)
+        """A LeRobot checkpoint becomes a bundle for the recipe's robot, with an encoder for the fast path."""
+        if not is_checkpoint(self.bundle):
+            return find_bundle(self.bundle)
+        config, spec = self.lerobot, self._describe_robot()
+        vla = lerobot_part(self.bundle, Names(config.cameras, config.state, config.action))
+        if not (config.encoder.startswith(SHIPPED) or Bundle.exists(Path(config.encoder))):
+            return Bundle(spec, {"encoder": resnet_part(config.encoder, spec), "vla": vla})
+        donor = find_bundle(config.encoder)
+        require_match(donor.spec, spec, "lerobot.encoder")
+        donor.kind("encoder")
+        return Bundle(spec, {"encoder": donor.parts["encoder"], "vla": vla})
+
+    def _describe_robot(self) -> RobotSpec:
+        if not hasattr(load_class(self.robot.name), "describe"):
+            raise InputError(
+                f"a LeRobot checkpoint does not state its robot, so {self.robot.name} needs a static "
+                "method describe(**options) that returns its RobotSpec"
+            )
+        return construct(f"{self.robot.name}.describe", options=self.robot.options)
 
 
 def find_bundle(source: str) -> Bundle:

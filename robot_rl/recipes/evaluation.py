@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import fmean
 
-import numpy as np
-from scipy.stats import binomtest
+from scipy.stats import binomtest, sem, t
 
 from robot_rl.actor.loop import Episode
 from robot_rl.console.terminal import progress
@@ -30,6 +30,12 @@ class Evaluation:
     blunders: float
     """The share of episodes that did something not asked for, such as lift another cube."""
     late_ticks: int
+    stalled_ticks: int
+    """Ticks on which the robot waited for a chunk, other than an episode's first."""
+    ticks_to_finish: float | None
+    """The mean of the successes."""
+    ticks_interval: tuple[float, float] | None
+    """Its 95% interval."""
 
 
 @dataclass
@@ -60,21 +66,35 @@ def evaluate_on(
         raise InputError("evaluation needs a simulated robot to judge success")
     if episodes < 1:
         raise InputError(f"evaluation needs at least 1 episode, not {episodes}")
-    ticks, clips, successes, blunders = [], [], 0, 0
+    ticks, finished, clips, blunders = [], [], [], 0
     with rig.actor(corrector) as actor, progress(title, episodes) as show:
         for number in range(episodes):
             judge = _Judge(robot, filming=video is not None and number < rig.recipe.practice.video_episodes)
             seed = episode_seed("evaluation", rig.recipe.seed, number)
             ticks.append(actor.run(Episode(number, seed, stop=judge)).ticks)
-            successes, blunders = successes + judge.success, blunders + robot.blundered()
+            finished += ticks[-1:] if judge.success else []
+            blunders += robot.blundered()
             if judge.frames:
                 clips.append(Clip(judge.frames, judge.success, rig.robot.observe().instruction))
-            show(number + 1, f"success {successes / (number + 1):.0%}")
+            show(number + 1, f"success {len(finished) / (number + 1):.0%}")
     if video and clips:
         write_video(video, clips, rig.robot.spec.rate_hz)
-    low, high = binomtest(successes, episodes).proportion_ci(method="wilson")
-    interval = round(float(low), 3), round(float(high), 3)
-    mean_ticks = round(float(np.mean(ticks)), 2)
+    low, high = binomtest(len(finished), episodes).proportion_ci(method="wilson")
     return Evaluation(
-        episodes, successes / episodes, interval, mean_ticks, blunders / episodes, actor.late_ticks
+        episodes=episodes,
+        success=len(finished) / episodes,
+        interval=(round(float(low), 3), round(float(high), 3)),
+        mean_ticks=round(fmean(ticks), 2),
+        blunders=blunders / episodes,
+        late_ticks=actor.late_ticks,
+        stalled_ticks=actor.stalled_ticks,
+        ticks_to_finish=round(fmean(finished), 2) if finished else None,
+        ticks_interval=_interval_of_mean(finished),
     )
+
+
+def _interval_of_mean(values: list[int]) -> tuple[float, float] | None:
+    if len(values) < 2:
+        return None
+    margin = float(t.ppf(0.975, len(values) - 1) * sem(values))
+    return round(fmean(values) - margin, 2), round(fmean(values) + margin, 2)

@@ -9,7 +9,7 @@ import numpy as np
 from robot_rl.console.terminal import progress
 from robot_rl.core.errors import InputError
 from robot_rl.core.types import Array
-from robot_rl.data.dataset_metadata import DEMONSTRATION, JUDGED, SUCCESS
+from robot_rl.data.dataset_metadata import DEMONSTRATION, INTERVENTION, JUDGED, SUCCESS
 from robot_rl.data.dataset_writer import Row, new_dataset
 from robot_rl.data.overview import Overview, cause_of, first_cause, overview
 from robot_rl.data.run import RunFolder
@@ -19,7 +19,7 @@ from robot_rl.recipes.reading import load_recipe
 from robot_rl.reward_models.shaping import shaped_return
 
 _log = logging.getLogger(__name__)
-_FLAGS = dict.fromkeys(("intervention", DEMONSTRATION, JUDGED, SUCCESS), "bool")
+_FLAGS = dict.fromkeys((INTERVENTION, DEMONSTRATION, JUDGED, SUCCESS), "bool")
 _LABELS = {"progress": "float32", "next.reward": "float32", "next.done": "bool"}
 
 
@@ -70,7 +70,7 @@ def _rows(episode: RunEpisode, rewards: dict[str, Array]) -> Iterator[Row]:
         if tick.executed is None or not np.isfinite([*tick.state, *tick.executed]).all():
             raise InputError(f"tick {tick.index} has no finite state and command")
         flags = {
-            "intervention": tick.control == "human",
+            INTERVENTION: tick.control == "human",
             DEMONSTRATION: episode.demonstration,
             JUDGED: episode.success is not None,
             SUCCESS: bool(episode.success) and tick.index == episode.length - 1,

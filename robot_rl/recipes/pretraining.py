@@ -1,7 +1,9 @@
 """Pretraining: the scripted expert's episodes in the randomised world, then imitation."""
 
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 import torch
@@ -15,56 +17,76 @@ from robot_rl.core.seeds import episode_seed
 from robot_rl.data.bundle import Bundle
 from robot_rl.data.files import write_atomically
 from robot_rl.data.run import RunFolder
+from robot_rl.policies.compact_student import CompactStudent
 from robot_rl.policies.compact_vla import CompactVLA, VLAConfig
 from robot_rl.policies.encoder import Encoder, EncoderConfig, vocabulary_of
-from robot_rl.policies.imitation import imitate
+from robot_rl.policies.imitation import Trainer
+from robot_rl.policies.lessons import Demonstrations, Lessons
 from robot_rl.policies.loading import vla_bundle
 from robot_rl.recipes.config import Recipe
 from robot_rl.recipes.reading import dump_recipe
 from robot_rl.recipes.runs import require_absent
 
+if TYPE_CHECKING:  # A robot's computer that never simulates should not pay for importing MuJoCo and Warp.
+    from robot_rl.sim.franka import SimFranka
+
 
 def pretrain(recipe: Recipe, out: Path) -> Path:
     """Train a compact VLA from nothing. `out` becomes its bundle, and is returned."""
-    # A robot's computer that never simulates should not pay for importing MuJoCo and Warp.
-    from robot_rl.sim.collect import collect
-    from robot_rl.sim.franka import SimFranka
-
     run, config = RunFolder(out.resolve()), recipe.pretrain
     if Bundle.exists(run.root):
         raise InputError(f"{out} already holds a bundle; choose another --out")
     require_absent(run.recipe)
+    robot = pretraining_robot(recipe)
+    motion = MotionModel(robot.spec, recipe.safety.workspace)
+    run.root.mkdir(parents=True, exist_ok=True)  # Fail now, not after the training.
+    data = expert_episodes(recipe, robot)
+
+    torch.manual_seed(recipe.seed)
+    encoder = Encoder(robot.spec, EncoderConfig(vocabulary_of(robot.task.instructions)))
+    shape = VLAConfig(config.chunk, config.max_delay, knows_lead=config.knows_lead, flow=config.flow)
+    student = CompactStudent(vla := CompactVLA(encoder, shape))
+    trainer = Trainer(
+        student,
+        Lessons(data, motion, config.max_delay, student.ticks),
+        steps=config.steps,
+        batch_size=config.batch_size,
+        rate=config.learning_rate,
+        seed=recipe.seed,
+    )
+    for _ in watched_steps(trainer, config.steps, "Pretraining", run.tensorboard):
+        pass
+    vla_bundle(vla).save(run.root)
+    write_atomically(run.recipe, dump_recipe(recipe))
+    return run.root
+
+
+def pretraining_robot(recipe: Recipe) -> "SimFranka":
+    from robot_rl.sim.franka import SimFranka
+
     nominal = msgspec.structs.replace(recipe.robot, options=recipe.robot.options | {"world": "nominal"})
     robot = nominal(LockstepClock())
     if not isinstance(robot, SimFranka):
         raise InputError("pretraining needs the simulated Franka under [robot]")
+    return robot
+
+
+def expert_episodes(recipe: Recipe, robot: "SimFranka") -> Demonstrations:
+    from robot_rl.sim.collect import collect
+
     motion = MotionModel(robot.spec, recipe.safety.workspace)
-    run.root.mkdir(parents=True, exist_ok=True)  # Fail now, not after the training.
-
-    seeds = [episode_seed("pretraining", recipe.seed, number) for number in range(config.episodes)]
+    seeds = [episode_seed("pretraining", recipe.seed, number) for number in range(recipe.pretrain.episodes)]
     with progress("Collecting", len(seeds)) as show:
-        data = collect(robot, motion, seeds, recipe.actor.max_ticks, lambda done: show(done, ""))
+        return collect(robot, motion, seeds, recipe.actor.max_ticks, lambda done: show(done, ""))
 
-    torch.manual_seed(recipe.seed)
-    encoder = Encoder(robot.spec, EncoderConfig(vocabulary_of(robot.task.instructions)))
-    vla = CompactVLA(encoder, VLAConfig(config.chunk, config.max_delay))
-    with progress("Pretraining", config.steps) as show, closing(SummaryWriter(run.tensorboard)) as board:
 
-        def on_step(step: int, losses: dict[str, float]) -> None:
-            show(step, f"action loss {losses['action_loss']:.3f}")
-            if step % 20 == 0:
+def watched_steps(trainer: Trainer, steps: int, title: str, board: Path) -> Iterator[int]:
+    """Train up to `steps`, with a progress bar and curves. Yields after each step."""
+    with progress(title, steps) as show, closing(SummaryWriter(board)) as writer:
+        while trainer.steps < steps:
+            losses = trainer.step()
+            show(trainer.steps, ", ".join(f"{name} {loss:.3f}" for name, loss in losses.items()))
+            if trainer.steps % 20 == 0:
                 for name, loss in losses.items():
-                    board.add_scalar(f"pretrain/{name}", loss, step)
-
-        imitate(
-            vla,
-            data,
-            motion,
-            steps=config.steps,
-            batch_size=config.batch_size,
-            learning_rate=config.learning_rate,
-            on_step=on_step,
-        )
-    vla_bundle(vla).save(run.root)
-    write_atomically(run.recipe, dump_recipe(recipe))
-    return run.root
+                    writer.add_scalar(f"imitation/{name}", loss, trainer.steps)
+            yield trainer.steps

@@ -18,7 +18,8 @@ _DEFAULT_CLASSES = {
     "policy": {"class": "robot_rl.policies.loading:load_vla"},
     "reward": {"class": "robot_rl.reward_models.progress:ProgressModel"},
 }
-_PATHS = ("bundle", "reward.options.folder")
+_PATHS = ("bundle", "reward.options.folder", "lerobot.encoder")
+_NOT_PATHS = (SHIPPED, "lerobot:")
 
 type Table = dict[str, Any]
 
@@ -74,8 +75,9 @@ def _anchor(table: Table, folder: Path, prefix: str = "") -> Table:
         key = prefix + name
         if isinstance(value, dict) and any(path.startswith(f"{key}.") for path in _PATHS):
             anchored[name] = _anchor(value, folder, f"{key}.")
-        elif key in _PATHS and isinstance(value, str | Path) and not str(value).startswith(SHIPPED):
-            anchored[name] = str((folder / Path(value).expanduser()).resolve())
+        elif key in _PATHS and isinstance(value, str | Path) and not str(value).startswith(_NOT_PATHS):
+            path = (folder / Path(value).expanduser()).resolve()
+            anchored[name] = value if key == "lerobot.encoder" and not path.exists() else str(path)
     return anchored
 
 

@@ -1,15 +1,16 @@
 """The robot's side of a job: the robot, its clock and its inference worker, checked against the bundle."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
 import torch
 
+from robot_rl.actor.chunks import BaseActions
 from robot_rl.actor.loop import Actor
 from robot_rl.core.clock import LockstepClock, RealtimeClock
 from robot_rl.core.errors import InputError
+from robot_rl.core.lag import with_lag_of
 from robot_rl.core.motion import MotionModel
 from robot_rl.core.protocols import Clock, Robot, Simulated
 from robot_rl.core.spec import require_match
@@ -17,8 +18,6 @@ from robot_rl.inference.client import InferenceClient
 from robot_rl.policies.residual import Corrector
 from robot_rl.recipes.children import inference_process
 from robot_rl.recipes.config import Recipe
-
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -30,17 +29,16 @@ class Rig:
 
     @contextmanager
     def actor(self, corrector: Corrector) -> Iterator[Actor]:
-        config = self.recipe.actor
-        with closing(InferenceClient(self.server, self.clock, config.delay, config.patience)) as chunks:
-            require_match(corrector.encoder.spec, self.robot.spec, "the bundle")
-            require_match(chunks.policy.spec, self.robot.spec, "the served policy")
-            if config.inference == "rollforward" and config.delay > chunks.policy.trained_delay:
-                _log.warning(
-                    "the policy was trained for a delay of %d ticks, not %d",
-                    chunks.policy.trained_delay,
-                    config.delay,
-                )
-            yield Actor(config, self.recipe.safety, self.robot, self.clock, chunks, corrector)
+        config, safety, spec = self.recipe.actor, self.recipe.safety, self.robot.spec
+        client = InferenceClient(self.server, self.clock, config.delay, config.patience, config.delay_jitter)
+        with closing(client):
+            require_match(corrector.encoder.spec, spec, "the bundle")
+            require_match(client.spec, spec, "the served policy")
+            # The policy learned from states that were rolled forward with its own lag.
+            motion = MotionModel(with_lag_of(spec, client.spec), safety.workspace)
+            guess = max(config.delay + config.delay_jitter, 0 if self.clock.lockstep else 1)
+            base = BaseActions(config, motion, client, guess)
+            yield Actor(config, safety, self.robot, self.clock, base, corrector)
 
 
 @contextmanager

@@ -24,9 +24,8 @@ def require_resumable(run: RunFolder, recipe: Recipe) -> None:
         return
     was = load_recipe(run.recipe)
     learner = replace(was.learner, critics=recipe.learner.critics, hidden=recipe.learner.hidden)
-    fixed = {
-        name: getattr(recipe, name) for name in ("bundle", "seed", "robot", "policy", "reward", "residual")
-    }
+    names = "bundle", "seed", "robot", "policy", "lerobot", "reward", "residual"
+    fixed = {name: getattr(recipe, name) for name in names}
     now = replace(was, learner=learner, **fixed)
     if difference := first_difference(msgspec.to_builtins(was), msgspec.to_builtins(now)):
         key, old, new = difference
@@ -46,13 +45,19 @@ def require_absent(*paths: Path, flag: str = "--out") -> None:
 
 
 @contextmanager
-def claim_run(run: RunFolder, recipe: Recipe) -> Iterator[None]:
-    """Be the only writer of `run`, under `recipe`."""
+def sole_writer(run: RunFolder) -> Iterator[None]:
     try:
         lock = FileLock(run.root / "learner.lock", timeout=0).acquire()
     except Timeout as error:
         raise InputError(f"another learner is using {run.root}; stop it first") from error
     with lock:
+        yield
+
+
+@contextmanager
+def claim_run(run: RunFolder, recipe: Recipe) -> Iterator[None]:
+    """Be the only writer of `run`, under `recipe`."""
+    with sole_writer(run):
         require_resumable(run, recipe)
         write_atomically(run.recipe, dump_recipe(recipe))
         yield

@@ -28,7 +28,7 @@ def serve_policy(recipe: Recipe, address: str, ready: Callable[[str], None], sto
         worker = InferenceWorker(recipe.policy(recipe.load_bundle()))
         ready(server.address)
         while not stop.is_set():
-            server.answer(worker.respond, _IDLE)
+            server.answer_together(worker.respond, _IDLE, recipe.serve.max_batch)
 
 
 def serve_learner(recipe: Recipe, out: Path, address: str, ready: Callable[[str], None], stop: Event) -> None:

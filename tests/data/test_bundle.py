@@ -1,11 +1,12 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
 
 from robot_rl.core.errors import InputError
 from robot_rl.data import bundle as bundle_module
-from robot_rl.data.bundle import Bundle
+from robot_rl.data.bundle import Bundle, FolderPart
 from robot_rl.policies.loading import load_vla
 from tests.fakes import slider_bundle
 
@@ -76,3 +77,17 @@ def test_missing_statistics_and_non_finite_weights_are_named():
     weights["cameras.0.see.0.1.running_mean"] = mean * np.nan
     with pytest.raises(InputError, match="not finite"):
         load_vla(bundle)
+
+
+def test_a_folder_part_is_copied_in_and_its_damage_is_named(tmp_path):
+    (tmp_path / "theirs/.git").mkdir(parents=True)
+    for name in ("model.safetensors", ".git/HEAD"):
+        (tmp_path / "theirs" / name).write_text(name)
+    Bundle(slider_bundle().spec, {"vla": FolderPart("other", {}, tmp_path / "theirs")}).save(tmp_path / "b")
+    shutil.rmtree(tmp_path / "theirs")
+    Bundle.load(tmp_path / "b").save(tmp_path / "b")
+    part, _ = Bundle.load(tmp_path / "b").folder_part("vla", "other", dict)
+    assert [path.name for path in part.folder.iterdir()] == ["model.safetensors"]
+    (part.folder / "model.safetensors").write_text("cut")
+    with pytest.raises(InputError, match="is damaged"):
+        Bundle.load(tmp_path / "b").folder_part("vla", "other", dict)

@@ -6,60 +6,94 @@ import pytest
 from robot_rl.core.clock import LockstepClock
 from robot_rl.core.errors import InputError
 from robot_rl.core.motion import MotionModel
-from robot_rl.core.types import Observation
+from robot_rl.core.types import Observation, Query
+from robot_rl.policies.compact_student import CompactStudent
 from robot_rl.policies.compact_vla import CompactVLA, VLAConfig
 from robot_rl.policies.encoder import Encoder, EncoderConfig
-from robot_rl.policies.imitation import Demonstrations, imitate, offset_targets
+from robot_rl.policies.imitation import Trainer
+from robot_rl.policies.lessons import Demonstrations, Lessons
 from robot_rl.policies.loading import load_vla
 from robot_rl.sim.franka import SimFranka
 from tests.fakes import SPEC, floats, images, slider_bundle
 
+STILL = floats(0, 0, 0)
 
-def demonstrations(labels, episodes, instructions=None, disturbed=()):
+
+def demonstrations(labels, episodes, instructions=None, disturbed=(), untaught=()):
+    """Every frame is the same."""
     count = len(labels)
-    actions = np.array([[label, 0] for label in labels], np.float32)
+    actions = np.array([[label, 0.25] for label in labels], np.float32)
     return Demonstrations(
-        frames=np.random.default_rng(0).integers(256, size=(count, 1, 16, 16, 3), dtype=np.uint8),
+        frames={"eye": np.stack([images()["eye"]] * count)},
         instructions=instructions or ["go"] * count,
         states=np.zeros((count, 3), np.float32),
         labels=actions,
         executed=actions / 2,
+        taught=~np.isin(np.arange(count), untaught),
         disturbed=np.isin(np.arange(count), disturbed),
-        hints=np.zeros((count, 1), np.float32),
         episodes=np.array(episodes),
     )
 
 
+def trained(data, steps=150, **shape):
+    encoder = Encoder(SPEC, EncoderConfig(("go", "stop"), keypoints=2))
+    vla = CompactVLA(encoder.eval(), VLAConfig(**{"chunk": 4, "trained_delay": 2, "hidden": 32} | shape))
+    student = CompactStudent(vla, keep_keypoints=len(set(data.instructions)) == 1)
+    lessons = Lessons(data, MotionModel(SPEC), vla.config.trained_delay, student.ticks)
+    trainer = Trainer(student, lessons, steps=steps, batch_size=16, rate=3e-3, seed=0)
+    for _ in range(steps):
+        trainer.step()
+    encoder.eval()
+    return vla
+
+
+def ask(instruction="go", **fields):
+    return Query(Observation(images(), STILL, instruction, 0), STILL, **fields)
+
+
 def test_offsets_move_the_state_and_the_targets_and_stop_at_the_episode_end():
     data = demonstrations([0.1, 0.2, 0.3, 0.4, 0.5], [0, 0, 0, 0, 1], disturbed=[1])
-    futures, chunks, valid = offset_targets(data, MotionModel(SPEC), delay=2, chunk=3)
-    assert futures[0, :, 1] == pytest.approx([0, 0.05, 0.15]), "rolled through what was executed"
-    assert chunks[0, 2, :2, 0] == pytest.approx([0.3, 0.4])
-    assert valid[0].tolist() == [[True, True, False], [True, False, False], [True, True, False]]
-    assert valid[4].tolist() == [[True, False, False], [False] * 3, [False] * 3]
+    lesson = Lessons(data, MotionModel(SPEC), 2, range(3)).at(np.array([0, 4]))
+    assert lesson.futures[0, :, 1] == pytest.approx([0, 0.05, 0.15]), "rolled through what was executed"
+    assert lesson.actions[0, 2] == pytest.approx(np.array([[0.3, 0.25], [0.4, 0.25], [0, 0.25]]))
+    assert lesson.valid[0].tolist() == [[True, True, False], [True, False, False], [True, True, False]]
+    assert lesson.valid[1].tolist() == [[True, False, False], [False] * 3, [False] * 3]
+
+
+def test_history_stays_in_its_episode_and_only_taught_ticks_are_drawn():
+    data = demonstrations([0.1] * 6, [0, 0, 0, 1, 1, 1], untaught=[0, 1, 5])
+    lesson = Lessons(data, MotionModel(SPEC), 1, [-1, 0, 1], history=2).draw(50)
+    assert set(map(tuple, lesson.moments.tolist())) == {(0, 1, 2), (3, 3, 3), (3, 3, 4)}
+    assert lesson.valid[lesson.rows == 4][0, 0].tolist() == [True, True, False]
 
 
 def test_imitation_teaches_the_instruction():
-    vla = CompactVLA(
-        Encoder(SPEC, EncoderConfig(("go", "stop"))), VLAConfig(chunk=4, trained_delay=2, hidden=32)
-    )
-    data = demonstrations([0.4] * 9 + [-0.4] * 9, [0] * 9 + [1] * 9, ["go"] * 9 + ["stop"] * 9)
-    data.frames[:] = data.frames[0]  # Only the instruction tells the episodes apart.
-    seen = {"eye": data.frames[0, 0]}
-    imitate(
-        vla, data, MotionModel(SPEC), steps=150, batch_size=16, learning_rate=3e-3, on_step=lambda *_: None
-    )
-    state = floats(0, 0, 0)
-    moves = [vla.predict(Observation(seen, state, word, 0), state)[0, 0] for word in ("Go!", "please stop")]
-    assert moves == pytest.approx([0.4, -0.4], abs=0.1)
+    vla = trained(demonstrations([0.4] * 9 + [-0.4] * 9, [0] * 9 + [1] * 9, ["go"] * 9 + ["stop"] * 9))
+    assert vla.predict([ask("Go!"), ask("please stop")])[:, 0, 0] == pytest.approx([0.4, -0.4], abs=0.1)
+
+
+def test_a_head_that_knows_its_lead_can_act_on_it():
+    data = demonstrations([0.4, 0.0, -0.4], [0] * 3, untaught=[1])
+    data.executed[:], data.states[2] = 0, 3  # From the first tick, only the lead tells the offsets apart.
+    vla = trained(data, 600, knows_lead=True)
+    assert vla.predict([ask(lead=0), ask(lead=2)])[:, 0, 0] == pytest.approx([0.4, -0.4], abs=0.1)
+
+
+def test_a_flow_head_draws_both_ways_and_rtc_keeps_to_the_committed_one():
+    vla = trained(demonstrations([0.4] * 40 + [-0.4] * 40, [0] * 40 + [1] * 40), 1000, flow=True)
+    free = vla.predict([ask()] * 40)[:, :, 0].mean(axis=1)
+    assert free.min() < -0.25 < 0.25 < free.max()
+    for way in (0.4, -0.4):
+        joined = vla.predict([ask(committed=np.tile(floats(way, 0.25), (2, 1)), frozen=2)] * 10)
+        assert joined[:, 3, 0] == pytest.approx([way] * 10, abs=0.15)
 
 
 def test_a_frame_is_never_resized_and_a_foreign_instruction_is_refused():
-    vla, state = load_vla(slider_bundle()), floats(0, 0, 0)
+    vla = load_vla(slider_bundle())
     with pytest.raises(InputError, match=r"camera 'eye' gave \(32, 32, 3\)"):
-        vla.predict(Observation({"eye": np.zeros((32, 32, 3), np.uint8)}, state, "go", 0), state)
+        vla.predict([Query(Observation({"eye": np.zeros((32, 32, 3), np.uint8)}, STILL, "go", 0), STILL)])
     with pytest.raises(InputError, match="knows no word"):
-        vla.predict(Observation(images(), state, "allez", 0), state)
+        vla.predict([ask("allez")])
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +109,7 @@ def test_the_shipped_vla_steers_from_the_future_state(shipped, robot):
     for side in (-0.03, 0.03):
         future = observation.state.copy()
         future[[1, 5]] = robot.truth().cube[1] + side
-        sideways.append(vla.predict(observation, future)[0, 1])
+        sideways.append(vla.predict([Query(observation, future)])[0, 0, 1])
     assert sideways[0] > 0.005 > -0.005 > sideways[1]
 
 
@@ -84,7 +118,7 @@ def test_the_shipped_vla_goes_where_the_instruction_says(shipped, robot):
     robot.reset(2)
     observation = robot.observe()
     for instruction in robot.task.instructions[:4]:
-        chunk = vla.predict(replace(observation, instruction=instruction), observation.state)
+        [chunk] = vla.predict([Query(replace(observation, instruction=instruction), observation.state)])
         goals.append(observation.state[:2] + chunk[:, :2].sum(axis=0))
     on_target = np.linalg.norm(np.array(goals) - robot.truth().cube[:2], axis=1) < 0.025
     named = observation.instruction.split()[-2]

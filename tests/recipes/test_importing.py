@@ -8,35 +8,19 @@ from filelock import FileLock
 from robot_rl.cli.arguments import parse
 from robot_rl.cli.data import run as run_command
 from robot_rl.core.errors import InputError
-from robot_rl.core.types import Observation
+from robot_rl.core.types import Observation, Query
 from robot_rl.data.recordings import open_recordings
 from robot_rl.data.run import RunFolder
 from robot_rl.data.run_episodes import read_run
 from robot_rl.data.store import EpisodeStore
 from robot_rl.policies.loading import load_vla
 from robot_rl.recipes.importing import import_dataset
-from robot_rl.recipes.reading import load_recipe
 from robot_rl.recipes.servers import open_learner
 from robot_rl.transport.messages import PROTOCOL, Join
 from tests.data.layouts import EYE, actions, change_info, change_rows, picture, states, write_dataset
-from tests.fakes import SPEC, slider_bundle
+from tests.fakes import SPEC
 
 DATA = "data/chunk-000/episode_000001.parquet"
-
-
-@pytest.fixture
-def recipe(tmp_path):
-    slider_bundle().save(tmp_path / "bundle")
-    (tmp_path / "slider.toml").write_text("""
-        bundle = "bundle"
-        robot.class = "tests.fakes:Slider"
-        teleop.class = "tests.fakes:Hand"
-        reward.options.steps = 5
-        actor.delay = 2
-        practice.demonstrations = 2
-        learner = { warm_up_updates = 3, batch_size = 8 }
-    """)
-    return load_recipe(tmp_path / "slider.toml")
 
 
 def stored(out):
@@ -63,9 +47,18 @@ def test_episodes_become_demonstrations_with_features_and_base_actions(recipe, t
     assert np.allclose(ticks[4].features, vla.encoder.encode({"eye": picture(1, 4)}, "stop"))
     assert [tick.chunk_age for tick in ticks] == [None, None, 2, 3, 4, 5, 2, 3, 4]
     future = np.float32([1 - 0.25**2, 1, 0.5])  # Two holds, in which the slider nears its setpoint.
-    chunk = vla.predict(Observation({"eye": picture(1, 0)}, state, "stop", 0.0), future)
+    chunk = vla.predict([Query(Observation({"eye": picture(1, 0)}, state, "stop", 0.0), future)])[0]
     assert np.allclose([tick.base for tick in ticks[2:6]], chunk[:4], atol=1e-6)
     assert [e.length for e in open_recordings(str(tmp_path / "run")).episodes] == [6, 9, 7]
+
+
+def test_shuffled_channel_names_give_the_same_commands(recipe, tmp_path):
+    root = write_dataset(tmp_path / "d")
+    change_info(root, {"action": {"names": ["grip", "dx"]}})
+    for path in root.glob("data/*/*.parquet"):
+        change_rows(path, lambda row: {"action": row["action"][::-1]})
+    import_dataset(str(root), recipe, tmp_path / "run")
+    assert [t.executed for t in stored(tmp_path / "run")[0] if t.episode == 1][:-1] == actions(1)[:-1]
 
 
 def test_the_learner_trains_on_an_import_and_asks_for_no_demonstrations(recipe, tmp_path):
@@ -105,8 +98,8 @@ def test_importing_again_adds_only_what_is_new(recipe, tmp_path):
             r"cameras is \['top'\], the robot's is \['eye'\]",
         ),
         ({"cameras": {EYE: (16, 32)}}, {}, "camera eye is 32 by 16, the robot's is 16 by 16"),
-        ({}, {"action": {"names": ["grip", "dx"]}}, r"name of action\[0\] is 'grip', the robot's is 'dx'"),
-        ({}, {"action": {"names": {"dx": 1, "grip": 0}}}, r"name of action\[0\] is 'grip'"),
+        ({}, {"action": {"names": ["dy", "grip"]}}, r"name of action\[0\] is 'dy', the robot's is 'dx'"),
+        ({}, {"action": {"names": {"dy": 1, "grip": 0}}}, r"name of action\[0\] is 'grip'"),
         (
             {},
             {"observation.state": {"shape": [4]}},

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from robot_rl.core.clock import LockstepClock
+from robot_rl.core.lag import fit_lag
 from robot_rl.core.motion import MotionModel
 from robot_rl.recipes.reading import load_recipe
+from robot_rl.sim.conveyor import SPEEDS
 from robot_rl.sim.insert import CLEARANCE
 
 
@@ -25,7 +27,7 @@ def follow(recipe, robot, motion, seed, misread=lambda truth: truth):
 
 
 @pytest.mark.parametrize("world", ["nominal", "twin"])
-@pytest.mark.parametrize(("name", "least"), [("stack", 60), ("insert", 12)])
+@pytest.mark.parametrize(("name", "least"), [("stack", 60), ("insert", 12), ("conveyor", 11)])
 def test_the_expert_does_the_task_and_takes_its_time(name, least, world):
     rig = set_up(name, world)
     ticks = [follow(*rig, seed) for seed in range(5)]
@@ -63,3 +65,31 @@ def test_rollforward_predicts_all_six_axes():
     error = np.abs(predicted - robot.observe().state)
     assert error[:3].max() < 0.002
     assert error[3:6].max() < 0.015
+
+
+def test_the_belt_changes_speed_and_carries_the_cube_out_of_reach():
+    _, robot, motion = set_up("conveyor", "twin")
+    places = []
+    while not robot.blundered() and len(places) < 150:
+        places.append(robot.truth().cube[1])
+        robot.command(motion.hold(robot.observe().state))
+    speeds = np.diff(places) * robot.spec.rate_hz
+    assert robot.blundered()
+    assert SPEEDS[0] - 0.005 < speeds.min() < speeds.max() - 0.03 < speeds.max() < SPEEDS[1] + 0.005
+
+
+def test_the_lag_fitted_from_a_log_predicts_the_twin_better_than_the_stated_one():
+    _, robot, motion = set_up("pick", "twin")
+    log = []
+    for episode in range(4):
+        robot.reset(episode)
+        for _ in range(22):
+            state = robot.observe().state
+            log.append((state, motion.limit(state, robot.task.expert(robot.truth(), state)), episode))
+            robot.command(log[-1][1])
+    states, executed, episodes = map(np.array, zip(*log, strict=True))
+    fitted = MotionModel(fit_lag(robot.spec, states[:66], executed[:66], episodes[:66]))
+    stated, better = (
+        np.abs(m.step(states[66:-1], executed[66:-1]) - states[67:])[:, :3] for m in (motion, fitted)
+    )
+    assert better.mean() < stated.mean() / 4

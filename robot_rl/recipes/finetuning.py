@@ -1,0 +1,126 @@
+"""Fine-tuning a VLA for a delay, on a dataset or on a run's successes and corrections."""
+
+import hashlib
+import logging
+import shutil
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import msgspec
+import torch
+from msgspec.structs import replace
+
+from robot_rl.core.compare import first_difference
+from robot_rl.core.errors import InputError, needs_lerobot
+from robot_rl.core.lag import fit_lag
+from robot_rl.core.motion import MotionModel
+from robot_rl.data.bundle import Bundle, Part
+from robot_rl.data.run import RunFolder
+from robot_rl.policies.compact_student import CompactStudent
+from robot_rl.policies.imitation import Student, Trainer
+from robot_rl.policies.lerobot.checkpoint import KIND as LEROBOT
+from robot_rl.policies.lessons import Demonstrations, Lessons
+from robot_rl.policies.loading import load_compact
+from robot_rl.recipes.config import FinetuneConfig, Recipe
+from robot_rl.recipes.pretraining import watched_steps
+from robot_rl.recipes.runs import require_absent, sole_writer
+from robot_rl.recipes.teaching import open_demonstrations
+
+_log = logging.getLogger(__name__)
+_SAVE_EVERY = 60.0
+"""Seconds between checkpoints."""
+
+
+@dataclass(frozen=True)
+class Finetuned:
+    bundle: str
+    trained_delay: int
+    episodes: int
+    ticks: int
+    """Those that were imitated."""
+    lag: dict[str, float]
+    """By action, as fitted from the data."""
+    broken: dict[str, str]
+
+
+class _Progress(msgspec.Struct):
+    steps: int
+    job: dict[str, Any]
+
+
+def finetune(recipe: Recipe, data: str | Path, out: Path) -> Finetuned:
+    """Train the recipe's VLA on `data`. `out` becomes the bundle; an unfinished training there goes on."""
+    run, config, start = RunFolder(out.resolve()), recipe.finetune, recipe.load_bundle()
+    if Bundle.exists(run.root):
+        raise InputError(f"{out} already holds a bundle; choose another --out")
+    require_absent(run.store, run.bundle)
+    with sole_writer(run), open_demonstrations(str(data), start.spec, run.root) as (shown, broken):
+        spec = fit_lag(start.spec, shown.states, shown.executed, shown.episodes)
+        torch.manual_seed(recipe.seed)
+        student = _student(Bundle(spec, start.parts), shown, config)
+        motion = MotionModel(spec, recipe.safety.workspace)
+        trainer = Trainer(
+            student,
+            Lessons(shown, motion, config.max_delay, student.ticks, student.history),
+            steps=config.steps,
+            batch_size=config.batch_size,
+            rate=config.learning_rate or student.learning_rate,
+            seed=recipe.seed,
+        )
+        job = _job(recipe, start, shown)
+        _resume(trainer, run, job)
+        saved = time.monotonic()
+        for steps in watched_steps(trainer, config.steps, "Fine-tuning", run.tensorboard):
+            if steps == 1 or time.monotonic() - saved > _SAVE_EVERY:
+                part = Part("finetuning", {"steps": steps, "job": job}, trainer.checkpoint())
+                Bundle(spec, {"trainer": part}).save(run.checkpoint)
+                saved = time.monotonic()
+        # The residual corrected the old VLA, and a new round trains its own reward.
+        with TemporaryDirectory(".partial", ".", run.root) as scratch:
+            Bundle(spec, {"encoder": start.parts["encoder"], **student.parts(Path(scratch))}).save(run.root)
+        with suppress(FileNotFoundError):
+            shutil.rmtree(run.checkpoint)
+    lag = {channel.name: round(channel.lag, 3) for channel in spec.action}
+    episodes, ticks = int(shown.episodes[-1]) + 1, int(shown.taught.sum())
+    return Finetuned(str(run.root), config.max_delay, episodes, ticks, lag, broken)
+
+
+def _student(bundle: Bundle, data: Demonstrations, config: FinetuneConfig) -> Student:
+    if bundle.kind("vla") != LEROBOT:
+        vla = load_compact(bundle)
+        vla.config = replace(vla.config, trained_delay=config.max_delay)
+        return CompactStudent(vla, keep_keypoints=config.keep_keypoints, noise=config.keypoint_noise)
+    with needs_lerobot("this policy"):
+        from robot_rl.policies.lerobot.student import LeRobotStudent
+    lora = None if config.lora == "auto" else config.lora
+    return LeRobotStudent(
+        bundle, data, config.max_delay, lora=lora, offsets=config.offsets, device=config.device
+    )
+
+
+def _job(recipe: Recipe, start: Bundle, data: Demonstrations) -> dict[str, Any]:
+    """What has to stay the same for a checkpoint to be taken up."""
+    digest = hashlib.sha256(data.states.tobytes() + data.labels.tobytes() + data.taught.tobytes())
+    return {
+        "seed": recipe.seed,
+        "finetune": msgspec.to_builtins(recipe.finetune),
+        "starting policy": start.parts["vla"].version,
+        "data": digest.hexdigest()[:12],
+    }
+
+
+def _resume(trainer: Trainer, run: RunFolder, job: dict[str, Any]) -> None:
+    if not Bundle.exists(run.checkpoint):
+        return
+    part, progress = Bundle.load(run.checkpoint).part("trainer", "finetuning", _Progress)
+    if difference := first_difference(progress.job, job, ignore=("device",)):
+        key, old, new = difference
+        raise InputError(
+            f"{run.root} holds a training with {key} = {old!r}, not {new!r}; choose another --out"
+        )
+    trainer.restore(part.weights, progress.steps)
+    _log.info("resumed the weights, optimiser and schedule at step %d", progress.steps)
