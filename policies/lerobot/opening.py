@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from robot_rl.core.errors import InputError
+from robot_rl.core.errors import InputError, needs_lerobot
 
 _NO_CHUNKS = "does not predict a chunk of actions from one query"
 _RUNS_CODE = "has LeRobot run code from a repository that the checkpoint names, which is never done"
@@ -52,13 +52,8 @@ class Device:
 @contextmanager
 def opening(folder: Path) -> Iterator[None]:
     """A damaged checkpoint raises errors of a dozen libraries, which have no base class in common."""
-    try:
+    with needs_lerobot(f"the policy in {folder}"):
         import lerobot.policies  # noqa: F401  This registers the policy types.
-    except ImportError as error:
-        raise InputError(
-            f"the policy in {folder} needs LeRobot ({error}); "
-            "in a checkout, run: pip install -c constraints.txt '.[lerobot]'"
-        ) from error
     try:
         with redirect_stdout(sys.stderr):  # LeRobot prints, and stdout is for a command's JSON.
             yield

@@ -4,14 +4,19 @@ Each maker takes `stats` (None for a checkpoint without) and any field of the po
 """
 
 import importlib
+import json
+import shutil
 from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
 import torch
+from lerobot.configs.policies import PreTrainedConfig
 from lerobot.configs.types import FeatureType, PolicyFeature
 from lerobot.policies import get_policy_class, make_policy_config, make_pre_post_processors
+from safetensors.torch import load_file, save_file
 from transformers import CONFIG_MAPPING
+from transformers.initialization import no_init_weights
 
 SMOLVLM = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 STATE, ACTION, IMAGES = "observation.state", "action", "observation.images."
@@ -131,3 +136,31 @@ def tiny_pi(kind="pi05"):
         model, get_gemma_config=lambda _: gemma, PaliGemmaForConditionalGenerationWithPiGemma=shrunk
     ):
         yield
+
+
+def edit_json(path, change):
+    table = json.loads(path.read_text())
+    change(table)
+    path.write_text(json.dumps(table))
+
+
+def variant(original, folder):
+    """A copy to spoil. The weights are linked, so replace that file instead of writing to it."""
+    shutil.copytree(original, folder, ignore=shutil.ignore_patterns("model.safetensors"))
+    (folder / "model.safetensors").symlink_to(original / "model.safetensors")
+    return folder
+
+
+def edit_tensors(path, change):
+    tensors = {name: tensor.clone() for name, tensor in load_file(path).items()}
+    change(tensors)
+    path.unlink()
+    save_file(tensors, path)
+
+
+def opened_by_lerobot(folder):
+    """The policy and its two processors, in float32."""
+    config = PreTrainedConfig.from_pretrained(folder)
+    with no_init_weights():
+        policy = get_policy_class(config.type).from_pretrained(folder, config=config, strict=True)
+    return policy.float().eval(), *make_pre_post_processors(config, str(folder))
