@@ -65,8 +65,8 @@ class FinetuneConfig(msgspec.Struct, frozen=True):
     offsets: PositiveCount = 4
     lora: Count | Literal["auto"] = "auto"
     device: str = "auto"
-    keep_keypoints: bool = False
-    keypoint_noise: Weight = 0.0
+    keep_keypoints: bool = True
+    keypoint_noise: Weight = 0.03
 
 
 class LeRobotConfig(Names, frozen=True):

@@ -73,9 +73,9 @@ def test_imitation_teaches_the_instruction():
 
 
 def test_a_head_that_knows_its_lead_can_act_on_it():
-    data = demonstrations([0.4, 0.0, -0.4], [0] * 3, untaught=[1])
-    data.executed[:], data.states[2] = 0, 3  # From the first tick, only the lead tells the offsets apart.
-    vla = trained(data, 600, knows_lead=True)
+    data = demonstrations([0.4, 0.0, -0.4, 0.4], [0, 0, 0, 1], untaught=[1])
+    data.executed[:], data.states[2:] = 0, [[3], [-3]]  # At tick 0 only the lead tells offsets apart.
+    vla = trained(data, 300, knows_lead=True)
     assert vla.predict([ask(lead=0), ask(lead=2)])[:, 0, 0] == pytest.approx([0.4, -0.4], abs=0.1)
 
 
