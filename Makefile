@@ -1,14 +1,19 @@
 # Each target sets up .venv first. It needs python3 (any recent one) or uv; uv finds or fetches Python 3.12.
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 BIN := .venv/bin
+ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: demo test lint install
+.PHONY: demo test browser lint install
 
 demo: install
 	$(BIN)/robot-rl demo $(ARGS)
 
-test: lint
-	$(BIN)/pytest $(ARGS)
+test: lint browser
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+# The console is tested in a real one.
+browser:
+	@command -v chromium > /dev/null || { $(ROOT) apt-get update -q && $(ROOT) apt-get install -qy chromium; }
 
 lint: install
 	$(BIN)/ruff check .

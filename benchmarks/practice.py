@@ -1,6 +1,7 @@
 """How many practice episodes a recipe needs to reach 90%, and where it ends.
 
-    python benchmarks/practice.py RECIPE --out RUN --seed N [--episodes N] [--shaping 0] [--until-reached]
+    python benchmarks/practice.py RECIPE --out RUN --seed N [--episodes N] [--until-reached]
+                                  [--shaping 0] [--help-level none|replay|return|full]
 
 The run is that of `robot-rl train`, with pauses to score the weights so far. Each pause uses the same
 100 layouts and gives up at the 11th failure. The score at the end is on 100 further layouts, and
@@ -14,9 +15,7 @@ from contextlib import closing
 from itertools import count
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from robot_rl.actor.loop import Episode
+from robot_rl.actor.episode import Episode
 from robot_rl.core.seeds import episode_seed
 from robot_rl.data.bundle import Bundle
 from robot_rl.data.run import RunFolder
@@ -32,6 +31,14 @@ from robot_rl.recipes.runs import require_absent
 EVERY = 20
 """Episodes between pauses. The learner saves every 10, demonstrations included."""
 LAYOUTS, FAILURES = range(1000, 1100), 10
+NO_CORRECTIONS, RETURNS = {"teleop.options.corrections": 0}, {"help.returns": 0.5}
+LEVELS = {
+    "none": NO_CORRECTIONS | {"help.replay": False},
+    "replay": NO_CORRECTIONS,
+    "return": NO_CORRECTIONS | RETURNS,
+    "full": RETURNS,
+}
+"""Each adds to the last. At every level the reward model is given the demonstrations."""
 
 
 def reliable(rig: Rig, bundle: Bundle) -> bool:
@@ -52,30 +59,37 @@ def reliable(rig: Rig, bundle: Bundle) -> bool:
 
 def measure(recipe: Recipe, run: RunFolder, until_reached: bool) -> dict[str, object]:
     require_absent(run.store)
-    reached, outcomes, paused, began = None, [], 0.0, time.monotonic()
+    reached, paused, began = None, 0.0, time.monotonic()
 
     def score(bundle: Bundle, episodes: int) -> float | None:
         corrector = load_corrector(bundle, recipe.residual)
         return None if until_reached else evaluate_on(rig, corrector, episodes, "Evaluating").success
 
+    def pause(episodes: int) -> bool:
+        nonlocal reached, paused
+        if episodes % EVERY == 0 and not reached:
+            paused -= time.monotonic()
+            reached = episodes if reliable(rig, Bundle.load(run.bundle)) else None
+            paused += time.monotonic()
+        return bool(reached) and until_reached
+
     with open_rig(recipe) as rig, closing(recipe.teleop(rig.robot)) as teleop:
         before = score(recipe.load_bundle(), 30)
         with learner_process(recipe, run.root) as learner:
-            for episodes in range(EVERY, recipe.practice.episodes + 1, EVERY):
-                stage = replace(recipe, practice=replace(recipe.practice, episodes=episodes))
-                outcomes += practise(Rig(stage, rig.robot, rig.clock, rig.server), teleop, learner)[0]
-                paused -= time.monotonic()
-                reached = reached or (episodes if reliable(rig, Bundle.load(run.bundle)) else None)
-                paused += time.monotonic()
-                if reached and until_reached:
-                    break
+            outcomes, _ = practise(rig, teleop, learner, enough=pause)
         after = score(Bundle.load(run.bundle), 100)
+    shown, corrected = (
+        round(sum(o.human_ticks for o in outcomes if o.demonstration == kind) / rig.robot.spec.rate_hz)
+        for kind in (True, False)
+    )
     return {
         "success_before": before,
         "success_after": after,
         "episodes_to_90": reached,
         "false_dones": sum(outcome.false_done for outcome in outcomes),
-        "operator_minutes": round(sum(o.human_ticks for o in outcomes) / rig.robot.spec.rate_hz / 60, 1),
+        "demonstration_seconds": shown,
+        "correction_seconds": corrected,
+        "successes_in_last_20": sum(bool(outcome.verdict) for outcome in outcomes[-20:]),
         "minutes_without_pauses": round((time.monotonic() - began - paused) / 60, 1),
     }
 
@@ -88,8 +102,9 @@ if __name__ == "__main__":
     parser.add_argument("--episodes", type=int, default=200)
     parser.add_argument("--shaping", type=float, help="0 leaves the learned done as the only reward")
     parser.add_argument("--until-reached", action="store_true", help="stop at 90%%, and score nothing else")
+    parser.add_argument("--help-level", choices=LEVELS, help="default: as in the recipe")
     given = parser.parse_args()
-    overrides = {"seed": given.seed, "practice.episodes": given.episodes}
+    overrides = {"seed": given.seed, "practice.episodes": given.episodes} | LEVELS.get(given.help_level, {})
     overrides |= {} if given.shaping is None else {"practice.shaping": given.shaping}
     print(
         json.dumps(

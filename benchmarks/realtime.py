@@ -20,7 +20,7 @@ import numpy as np
 
 from benchmarks.heads import train_heads
 from benchmarks.paced import PACE
-from robot_rl.actor.loop import Episode
+from robot_rl.actor.episode import Episode
 from robot_rl.core.seeds import episode_seed
 from robot_rl.policies.compact_vla import VLAConfig
 from robot_rl.policies.loading import load_corrector

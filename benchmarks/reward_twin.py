@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from robot_rl.actor.loop import Episode
+from robot_rl.actor.episode import Episode
 from robot_rl.core.motion import MotionModel
 from robot_rl.core.protocols import RewardModel
 from robot_rl.core.seeds import episode_seed

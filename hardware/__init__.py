@@ -1,1 +1,1 @@
-"""The place for drivers of physical robots. There are none yet."""
+"""Input devices."""

@@ -32,6 +32,10 @@ class BaseActions:
         self._seen: deque[Observation] = deque(maxlen=source.timing.history + 1)
         self._warned = False
 
+    @property
+    def latency(self) -> int:
+        return self._scheduler.latency
+
     def next(self, tick: int, observation: Observation) -> Queued | None:
         """Call once a tick. Asks for a chunk if it is time, and returns this tick's action, if any."""
         self._seen.extend([observation] * (1 if self._seen else self.source.timing.history + 1))

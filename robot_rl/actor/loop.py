@@ -1,34 +1,26 @@
 """The control loop: chunk queue, plus residual, then takeover, then safety, then the robot."""
 
-from collections.abc import Callable
+from collections import Counter
 from dataclasses import dataclass
-from itertools import count
 
 import numpy as np
 
 from robot_rl.actor.chunks import BaseActions
 from robot_rl.actor.config import ActorConfig
-from robot_rl.actor.link import LearnerLink
+from robot_rl.actor.episode import Episode, Moment
 from robot_rl.actor.safety import Cleared, SafetyConfig, SafetyLayer
 from robot_rl.actor.scheduler import Queued
 from robot_rl.core.motion import MotionModel
-from robot_rl.core.protocols import Clock, Robot, Teleop
+from robot_rl.core.protocols import Clock, Robot
 from robot_rl.core.types import Array, Control, Observation, Outcome, TeleopInput, Tick
 from robot_rl.data.frames import encode_frames
 from robot_rl.policies.residual import Corrector
 
 
 @dataclass(frozen=True)
-class Episode:
-    """What to run. Evaluation leaves out the operator and the learner, and so the exploration."""
-
-    number: int
-    seed: int
-    demonstration: bool = False
-    teleop: Teleop | None = None
-    learner: LearnerLink | None = None
-    stop: Callable[[], bool] = lambda: False
-    """Asked once a tick whether to cut the episode short."""
+class Pilot:
+    base: BaseActions
+    corrector: Corrector
 
 
 @dataclass(frozen=True)
@@ -43,18 +35,12 @@ class _Step:
 
 class Actor:
     def __init__(
-        self,
-        config: ActorConfig,
-        safety: SafetyConfig,
-        robot: Robot,
-        clock: Clock,
-        base: BaseActions,
-        corrector: Corrector,
+        self, config: ActorConfig, safety: SafetyConfig, robot: Robot, clock: Clock, pilot: Pilot | None
     ) -> None:
-        self._config, self._robot, self._clock = config, robot, clock
-        self._base, self._corrector = base, corrector
+        """Without a `pilot` only an operator drives."""
+        self._config, self._robot, self._clock, self.pilot = config, robot, clock, pilot
         self._safety = SafetyLayer(MotionModel(robot.spec, safety.workspace), safety.max_observation_age)
-        self._tick = 0
+        self._tick, self._deadline = 0, 0.0
         self.late_ticks = 0
         """Ticks whose work ran into the next one's time."""
         self.stalled_ticks = 0
@@ -64,85 +50,120 @@ class Actor:
         """Run one episode. However it ends, the last command that the robot gets is a hold."""
         self._robot.reset(episode.seed)
         self._safety.reset()
-        self._base.void()
+        self._void()
         if episode.teleop:
             episode.teleop.begin(episode.seed, episode.demonstration)
         try:
-            ticks, human_ticks, terminated = self._loop(episode)
+            controls, terminated = self._loop(episode)
         except BaseException:
             if self._safety.hold is not None:
                 self._robot.command(self._safety.hold)
             raise
-        verdict = episode.teleop.verdict() if episode.teleop else None
-        name = self._config.name
         outcome = Outcome(
-            name, episode.number, episode.demonstration, ticks, human_ticks, terminated, verdict
+            actor=self._config.name,
+            episode=episode.number,
+            demonstration=episode.demonstration,
+            ticks=controls.total() - 1,
+            human_ticks=controls["human"],
+            terminated=terminated,
+            verdict=episode.teleop.verdict() if episode.teleop else None,
+            guided_ticks=controls["guide"],
+            discarded=episode.supervisor is not None and episode.supervisor.discarded,
         )
-        if episode.learner:
-            episode.learner.finish(outcome)
+        if episode.sink:
+            episode.sink.finish(outcome)
         return outcome
 
-    def _loop(self, episode: Episode) -> tuple[int, int, bool]:
-        clock, learner = self._clock, episode.learner
-        rng = np.random.default_rng([episode.seed, 2])
-        noise = self._config.exploration if learner else 0.0
-        period, deadline = 1 / self._robot.spec.rate_hz, clock.now()
-        human_ticks, taken_over, under_way = 0, False, False
-        for index in count():
-            observation = self._robot.observe()
+    def _loop(self, episode: Episode) -> tuple[Counter[Control], bool]:
+        sink, rng = episode.sink, np.random.default_rng([episode.seed, 2])
+        limit = self._config.max_ticks + len(episode.roll_in) // 2
+        controls: Counter[Control] = Counter()
+        overridden = under_way = False
+        self._deadline = self._clock.now()
+        while True:
+            index, observation = controls.total(), self._robot.observe()
             operator = episode.teleop.poll(observation) if episode.teleop else TeleopInput()
-            if taken_over and operator.action is None:
-                self._base.void()  # Until now the chunks ran in shadow, as the learner's base actions.
-            taken_over = operator.action is not None
-            terminated = learner is not None and learner.done(episode.number) and not episode.demonstration
-            stopped = episode.stop() or operator.end_episode or index >= self._config.max_ticks
-            last = terminated or stopped
+            if episode.supervisor and episode.supervisor.suspended and not operator.end_episode:
+                self._suspend(episode, observation)
+                continue
+            given, control = _override(episode, index, operator, controls)
+            if overridden and given is None:
+                self._void()  # Until now the chunks ran in shadow, as the learner's base actions.
+            overridden = given is not None
+            terminated = sink is not None and sink.done(episode.number) and not episode.demonstration
+            last = episode.stop() or terminated or operator.end_episode or index >= limit
 
-            step = self._decide(observation, operator.action, last or episode.demonstration, last, noise, rng)
-            executed_at = clock.now()
-            if step.cleared.command is not None:
-                self._robot.command(step.cleared.command)
-            if learner:
-                learner.send(self._record(episode, index, observation, step, executed_at, terminated, last))
-            self._tick += 1
-            human_ticks += step.control == "human"
+            step = self._decide(episode, index, observation, given, "hold" if last else control, rng)
+            executed_at = self._send(episode, index, observation, step.cleared, step.control)
+            if sink:
+                sink.send(self._record(episode, index, observation, step, executed_at, terminated, last))
+            controls[step.control] += 1
             if last:
-                break
+                return controls, terminated
             self.stalled_ticks += under_way and step.queued is None
             under_way |= step.queued is not None
-            deadline += period
-            if clock.now() > deadline:  # Start afresh: catching up would send a burst of commands.
-                self.late_ticks, deadline = self.late_ticks + 1, clock.now()
-            clock.sleep_until(deadline)
-        return index, human_ticks, terminated
+            self._pace()
 
     def _decide(
         self,
+        episode: Episode,
+        index: int,
         observation: Observation,
-        human: Array | None,
-        shadow: bool,
-        last: bool,
-        noise: float,
+        given: Array | None,
+        control: Control,
         rng: np.random.Generator,
     ) -> _Step:
-        """In `shadow` the policy is consulted but does not drive; on the `last` tick nobody does."""
-        queued = None
-        if self._safety.fault(observation, self._clock.now()):
-            self._base.void()
-        else:
-            queued = self._base.next(self._tick, observation)
-        features = self._corrector.features(observation)
-        action, residual = None if last else human, None
-        if queued and human is None and not shadow:
-            residual = self._corrector.residual(features, observation.state, queued.action, noise, rng)
-            action = queued.action + residual
+        """The policy is consulted on every tick, whoever is to have `control`."""
+        queued, features, residual = None, np.zeros(0), None
+        action = None if control == "hold" else given
+        if pilot := self.pilot:
+            if not self._safety.fault(observation, self._clock.now()):
+                queued = pilot.base.next(self._tick, observation)
+            features = pilot.corrector.features(observation)
+            if queued and control == "policy":
+                noise = self._config.exploration * episode.explore
+                residual = pilot.corrector.residual(features, observation.state, queued.action, noise, rng)
+                residual *= index >= episode.uncorrected
+                action = queued.action + residual
         cleared = self._safety.clear(action, observation, self._clock.now())
         if cleared.refused:
-            self._base.void()
-        control: Control = (
-            "hold" if action is None or cleared.refused else "policy" if human is None else "human"
+            self._void()
+        human = None if control == "guide" else given
+        held = action is None or cleared.refused
+        return _Step(features, queued, residual, human, cleared, "hold" if held else control)
+
+    def _suspend(self, episode: Episode, observation: Observation) -> None:
+        self._void()
+        self._send(
+            episode, None, observation, self._safety.clear(None, observation, self._clock.now()), "hold"
         )
-        return _Step(features, queued, residual, human, cleared, control)
+        self._pace()
+
+    def _send(
+        self,
+        episode: Episode,
+        index: int | None,
+        observation: Observation,
+        cleared: Cleared,
+        control: Control,
+    ) -> float:
+        executed_at = self._clock.now()
+        if cleared.command is not None:
+            self._robot.command(cleared.command)
+        if episode.supervisor:
+            episode.supervisor.saw(Moment(observation, index, control, cleared.command, cleared.violations))
+        return executed_at
+
+    def _pace(self) -> None:
+        self._tick += 1
+        self._deadline += 1 / self._robot.spec.rate_hz
+        if self._clock.now() > self._deadline:  # Start afresh: catching up would send a burst of commands.
+            self.late_ticks, self._deadline = self.late_ticks + 1, self._clock.now()
+        self._clock.sleep_until(self._deadline)
+
+    def _void(self) -> None:
+        if self.pilot:
+            self.pilot.base.void()
 
     def _record(
         self,
@@ -154,7 +175,7 @@ class Actor:
         terminated: bool,
         last: bool,
     ) -> Tick:
-        queued = step.queued
+        queued, pilot = step.queued, self.pilot
         return Tick(
             actor=self._config.name,
             episode=episode.number,
@@ -176,10 +197,21 @@ class Actor:
             violations=step.cleared.violations,
             terminated=terminated,
             truncated=last and not terminated,
-            policy_version=self._base.source.version,
-            encoder_version=self._corrector.encoder_version,
-            residual_version=self._corrector.policy.version,
+            policy_version=pilot.base.source.version if pilot else "",
+            encoder_version=pilot.corrector.encoder_version if pilot else "",
+            residual_version=pilot.corrector.policy.version if pilot else 0,
         )
+
+
+def _override(
+    episode: Episode, index: int, operator: TeleopInput, so_far: Counter[Control]
+) -> tuple[Array | None, Control]:
+    """Who is to drive this tick and, unless it is the policy, with what."""
+    if operator.action is not None:
+        return operator.action, "human"
+    if index < len(episode.roll_in) and not so_far["human"]:
+        return episode.roll_in[index], "guide"
+    return None, "hold" if episode.demonstration else "policy"
 
 
 def _listed(array: Array | None) -> list[float] | None:

@@ -25,9 +25,15 @@ _SHORTHANDS: dict[str, tuple[str, type, str]] = {
     "steps": ("finetune.steps", int, "training steps"),
     "max-delay": ("finetune.max_delay", int, "the largest inference delay to train for, in ticks"),
     "world": ("robot.options.world", str, "twin, or nominal for the pretraining world"),
+    "teleop": ("teleop.class", str, "browser, spacemouse, lerobot or a class; implies --clock realtime"),
     "clock": ("clock", str, "lockstep or realtime"),
 }
-_ON_THE_ROBOT = ("seed", "bundle", "delay", "inference", "world", "clock")
+_ON_THE_ROBOT = ("seed", "bundle", "delay", "inference", "world", "clock", "teleop")
+_DEVICES = {
+    "browser": "robot_rl.console.takeover:Browser",
+    "spacemouse": "robot_rl.hardware.spacemouse:SpaceMouse",
+    "lerobot": "robot_rl.hardware.lerobot_teleop:LeRobotTeleop",
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -43,6 +49,8 @@ def parse(argv: Sequence[str] | None) -> tuple[argparse.Namespace, dict[str, Any
     overrides = {
         key[1:]: value for key, value in vars(arguments).items() if key[0] == "=" and value is not None
     }
+    if device := overrides.get("teleop.class"):
+        overrides = {"clock": "realtime"} | overrides | {"teleop.class": _DEVICES.get(device, device)}
     words = iter(rest)
     for word in words:
         if not word.startswith("--"):
@@ -117,6 +125,16 @@ def _parser() -> _Parser:
     tune.add_argument("--data", required=True, metavar="PATH", help=f"a run's folder, or {_DATASET}")
     out(tune, "the new bundle's folder; an interrupted training there goes on")
 
+    record = command("record", "record demonstrations", "seed", "world", "clock", "teleop")
+    record.add_argument("--episodes", type=int, default=20, help="successful ones in all (default: 20)")
+    out(record, "the recording's folder; one that is there goes on")
+    out(
+        command("setup", "crop cameras, mark the workspace, save reference images", "teleop"),
+        "for the new recipe",
+    )
+    doctor = command("doctor", "check everything before a run, moving nothing", "bundle", "teleop")
+    doctor.add_argument("--learner", metavar=_ADDRESS, help="a running learner to reach")
+
     actor = command("actor", "drive the robot and stream ticks to a learner", "episodes", *_ON_THE_ROBOT)
     actor.add_argument("--learner", required=True, metavar=_ADDRESS, help="the learner's address")
     learner = command("learner", "store and learn from what actors send", "seed", "bundle")
@@ -129,7 +147,8 @@ def _parser() -> _Parser:
 
     evaluate = command("eval", "score frozen weights, unassisted", *_ON_THE_ROBOT)
     evaluate.add_argument("--episodes", type=int, default=100, help="default: 100")
-    for client in (actor, evaluate):
+    evaluate.add_argument("--against", metavar="BUNDLE", help="another bundle, to take turns with")
+    for client in (actor, evaluate, doctor):
         client.add_argument("--server", metavar=_ADDRESS, help="a running `serve` (default: start one)")
 
     report = command("report", "write a run's HTML report", recipe=False)
@@ -139,7 +158,7 @@ def _parser() -> _Parser:
     info = command("data info", "count the episodes of a run or dataset, and name broken ones", recipe=False)
     info.add_argument("path", metavar="PATH", help=f"a run's folder, or {_DATASET}")
     take = command("data import", "add a dataset to a run as demonstrations", "seed", "bundle", recipe=False)
-    take.add_argument("path", metavar="PATH", help=_DATASET)
+    take.add_argument("path", metavar="PATH", help=f"a recording's folder, or {_DATASET}")
     take.add_argument("--recipe", required=True, help="the recipe that will train the run")
     out(take, "the run's folder, new or not")
     export = command("data export", "write a run's episodes as a LeRobot v3.0 dataset", recipe=False)

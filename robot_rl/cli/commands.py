@@ -10,13 +10,17 @@ from typing import Any
 from robot_rl.console.report import write_report
 from robot_rl.data.run import RunFolder
 from robot_rl.recipes.config import Recipe
-from robot_rl.recipes.evaluation import evaluate
+from robot_rl.recipes.doctor import doctor
+from robot_rl.recipes.evaluation import compare, evaluate
 from robot_rl.recipes.finetuning import finetune
 from robot_rl.recipes.practice import practise
 from robot_rl.recipes.pretraining import pretrain
 from robot_rl.recipes.reading import load_recipe
+from robot_rl.recipes.recording import record
 from robot_rl.recipes.rig import open_rig
+from robot_rl.recipes.scores import Evaluation
 from robot_rl.recipes.servers import serve_learner, serve_policy
+from robot_rl.recipes.setting_up import set_up
 from robot_rl.recipes.training import train, train_from_scratch
 from robot_rl.transport.sockets import require_loopback
 
@@ -41,7 +45,7 @@ def _train(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
         f"Bundle: {summary.bundle}",
         f"Report: {summary.report}",
     ]
-    if summary.success_before is not None:
+    if summary.success_before is not None and summary.success_after is not None:
         lines.insert(
             0, f"Unassisted success: {summary.success_before:.0%} before, {summary.success_after:.0%} after"
         )
@@ -65,13 +69,44 @@ def _finetune(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
 
 
 def _eval(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
-    result = evaluate(recipe, arguments.episodes, arguments.server)
+    if not arguments.against:
+        result = evaluate(recipe, arguments.episodes, arguments.server)
+        announce(result, _score(result))
+        return
+    both = compare(recipe, arguments.against, arguments.episodes, arguments.server)
+    lines = [
+        f"{recipe.bundle}: {_score(both)}",
+        f"{arguments.against}: {_score(both.against)}",
+        f"The first alone succeeded on {both.wins} layouts, "
+        f"the second on {both.losses} (p = {both.p_value:.2g})",
+    ]
+    announce(both, "\n".join(lines))
+
+
+def _score(result: Evaluation) -> str:
     low, high = result.interval
-    announce(
-        result,
+    return (
         f"Success {result.success:.0%} of {result.episodes} episodes (95% interval {low:.0%} to {high:.0%}), "
-        f"{result.mean_ticks:.1f} ticks on average, blunders {result.blunders:.0%}",
+        f"{result.mean_ticks:.1f} ticks on average, blunders {result.blunders:.0%}"
     )
+
+
+def _record(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
+    result = record(recipe, arguments.episodes, arguments.out)
+    others = f"{result.failed} without success, {result.discarded} discarded"
+    announce(result, f"{result.run} holds {result.episodes} demonstrations ({others})")
+
+
+def _setup(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
+    file = set_up(recipe, arguments.out)
+    announce({"recipe": str(file)}, f"Recipe: {file}")
+
+
+def _doctor(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
+    found = doctor(recipe, arguments.learner, arguments.server)
+    announce(found, "\n".join(f"{check.status:<8}{check.name}: {check.detail}" for check in found.checks))
+    if not found.ok:
+        raise SystemExit(1)
 
 
 def _actor(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
@@ -102,6 +137,9 @@ _COMMANDS = {
     "train": _train,
     "pretrain": _pretrain,
     "finetune": _finetune,
+    "record": _record,
+    "setup": _setup,
+    "doctor": _doctor,
     "eval": _eval,
     "actor": _actor,
     "learner": _server,

@@ -28,7 +28,7 @@ def write_report(run: RunFolder) -> Path:
     if not run.store.is_file():
         raise InputError(f"{run.root} is not a run: it has no {run.store.name}")
     with closing(EpisodeStore(run.store)) as store:
-        outcomes = store.outcomes()
+        outcomes = [outcome for outcome in store.outcomes() if not outcome.discarded]
         practice = [outcome for outcome in outcomes if not outcome.demonstration]
         charts = {"learning": _learning_chart(practice), "progress": _progress_chart(store, outcomes)}
     stages = {

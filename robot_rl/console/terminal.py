@@ -33,7 +33,7 @@ def progress(title: str, total: int) -> Iterator[Callable[[int, str], None]]:
 
 def practice_status(outcomes: Sequence[Outcome], weights: int) -> str:
     recent = [outcome for outcome in outcomes if not outcome.demonstration][-RECENT:]
-    alone = sum(outcome.unassisted_success for outcome in recent) / len(recent)
-    helped = sum(outcome.human_ticks > 0 for outcome in recent) / len(recent)
+    alone = sum(outcome.unassisted_success for outcome in recent) / max(1, len(recent))
+    helped = sum(outcome.human_ticks > 0 for outcome in recent) / max(1, len(recent))
     false_dones = sum(outcome.false_done for outcome in outcomes)
     return f"unassisted {alone:.0%}, takeovers {helped:.0%}, false dones {false_dones}, weights v{weights}"

@@ -13,6 +13,10 @@ class LinkError(RuntimeError):
     """Another process died or fell silent. The command prints the message and exits 1."""
 
 
+class Stopped(KeyboardInterrupt):
+    """The operator pressed stop before the job had anything to report."""
+
+
 def unknown(what: str, name: str, choices: Iterable[str]) -> InputError:
     """The error for a name that is not among `choices`, pointing at the nearest one that is."""
     nearest = difflib.get_close_matches(name, list(choices), n=1, cutoff=0.0)

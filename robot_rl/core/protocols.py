@@ -57,7 +57,10 @@ class Policy(Protocol):
 
 
 class Teleop(Protocol):
-    """A person with an input device, or a script that stands for one."""
+    """A person with an input device, or a script that stands for one.
+
+    A person's device also has `attended = True`: the console then starts each episode and takes its verdict.
+    """
 
     def begin(self, seed: int, demonstrate: bool) -> None:
         """An episode starts. In a demonstration the operator drives throughout."""

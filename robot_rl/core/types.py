@@ -12,8 +12,8 @@ type Array = NDArray[Any]
 type Images = Mapping[str, NDArray[np.uint8]]
 """RGB frames of shape (height, width, 3), by camera name."""
 
-Control = Literal["policy", "human", "hold"]
-"""Who chose a tick's command. `hold` is the actor keeping the robot still."""
+Control = Literal["policy", "human", "guide", "hold"]
+"""Who chose a tick's command. A `guide` repeats an earlier episode's, and `hold` keeps the robot still."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,11 @@ class TeleopInput:
     action: Array | None = None
     """A command in the robot's units while the operator has taken over, else None."""
     end_episode: bool = False
+    offered: bool = False
+    """The device always has an `action`, as a leader arm does. It drives only while the console's takeover
+    is held, or in a demonstration, and then from where the robot is."""
+    lost: bool = False
+    """The device is unplugged or silent. If it was driving, the robot is held until the operator is back."""
 
 
 @dataclass(frozen=True)
@@ -134,6 +139,9 @@ class Outcome(msgspec.Struct, frozen=True):
     terminated: bool
     """The learned done ended it, not the time limit or the operator."""
     verdict: bool | None
+    guided_ticks: int = 0
+    discarded: bool = False
+    """By the operator. Its ticks stay stored, and nothing learns from them."""
 
     @property
     def false_done(self) -> bool:
@@ -141,4 +149,15 @@ class Outcome(msgspec.Struct, frozen=True):
 
     @property
     def unassisted_success(self) -> bool:
-        return bool(self.verdict) and self.human_ticks == 0
+        return bool(self.verdict) and self.human_ticks == self.guided_ticks == 0
+
+
+class Assessment(msgspec.Struct, frozen=True):
+    """What the learner makes of one tick."""
+
+    index: int
+    progress: float
+    value: float
+    """The critics' mean, with the shaping taken out: about the discounted chance of done."""
+    disagreement: float
+    """Their standard deviation."""

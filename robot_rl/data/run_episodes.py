@@ -30,6 +30,10 @@ class RunEpisode:
     _spec: RobotSpec = field(repr=False)
     _key: tuple[str, int] = field(repr=False)
 
+    @property
+    def index(self) -> int:
+        return self._key[1]
+
     def frames(
         self, indices: Sequence[int] | None = None, cameras: Sequence[str] | None = None
     ) -> Iterator[Images]:
@@ -56,7 +60,7 @@ class RunEpisode:
 class Run:
     spec: RobotSpec
     episodes: list[RunEpisode]
-    """In the order in which they began."""
+    """In the order in which they began, without those that the operator discarded."""
     broken: dict[str, str]
 
 
@@ -75,6 +79,8 @@ def read_run(run: RunFolder) -> Run:
             name, outcome = f"{key[0]}/{episode_name(key[1])}", outcomes.get(key)
             if outcome is None:
                 broken[name] = "it has no outcome: it was interrupted, or is still running"
+            elif outcome.discarded:
+                continue
             elif length != outcome.ticks + 1:
                 broken[name] = f"{length} of its {outcome.ticks + 1} ticks are stored"
             else:

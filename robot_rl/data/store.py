@@ -51,6 +51,13 @@ class EpisodeStore:
         with self._db:
             return bool(self._db.execute("INSERT OR IGNORE INTO outcomes VALUES (?, ?, ?)", row).rowcount)
 
+    def replace_outcome(self, outcome: Outcome) -> bool:
+        """False if the episode has none yet."""
+        query = "UPDATE outcomes SET record = ? WHERE actor = ? AND episode = ?"
+        with self._db:
+            row = msgspec.msgpack.encode(outcome), outcome.actor, outcome.episode
+            return bool(self._db.execute(query, row).rowcount)
+
     def set_labels(self, labels: Iterable[Label]) -> None:
         with self._db:
             self._db.executemany("INSERT OR REPLACE INTO labels VALUES (?, ?, ?, ?, ?, ?)", labels)

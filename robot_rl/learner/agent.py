@@ -70,6 +70,12 @@ class Agent(nn.Module):
             metrics |= self._update_policy(batch)
         return metrics
 
+    @torch.inference_mode()
+    def appraise(self, observed: Array, action: Array) -> tuple[float, float]:
+        """The mean and standard deviation of the critics' Q."""
+        q = self.critics(torch.tensor(observed)[None], torch.tensor(action)[None])
+        return q.mean().item(), q.std().item()
+
     def _update_critics(self, batch: Batch) -> dict[str, float]:
         config = self._config
         with torch.no_grad():

@@ -25,11 +25,17 @@ class _Episode:
 
 
 class Experience:
-    def __init__(self, spec: RobotSpec, policy: ResidualPolicy, seed: int) -> None:
+    def __init__(self, spec: RobotSpec, policy: ResidualPolicy, seed: int, replays: bool = True) -> None:
+        """Unless it `replays` them, demonstrations teach only the reward model."""
+        self._replays = replays
         self._spec, self._policy, self._motion = spec, policy, MotionModel(spec)
         self.episodes: dict[EpisodeKey, _Episode] = defaultdict(_Episode)
         self.replay = Replay(policy.inputs, policy.actions, seed)
-        self.outcomes: list[Outcome] = []
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        """Without the discarded."""
+        return [e.outcome for e in self.episodes.values() if e.outcome and not e.outcome.discarded]
 
     def is_new(self, tick: Tick) -> bool:
         """False for a tick that has come before. Refuses one that does not fit."""
@@ -51,18 +57,21 @@ class Experience:
         return episode.rows[-1] != SKIPPED
 
     def conclude(self, outcome: Outcome) -> None:
+        """Again, if the outcome is amended."""
         episode = self.episodes[outcome.actor, outcome.episode]
-        episode.outcome = outcome
-        self.outcomes.append(outcome)
+        episode.outcome, rows = outcome, np.array(episode.rows, np.int64)
+        excluded = outcome.discarded or (outcome.demonstration and not self._replays)
+        self.replay.reconsider(rows[rows != SKIPPED], excluded)
         if outcome.verdict:
             # What came more than a demonstration's length before the end was probably a detour.
             brisk = min((o.ticks for o in self.outcomes if o.demonstration and o.verdict), default=0)
-            rows = np.array(episode.rows[max(0, outcome.ticks - brisk) : -1], np.int64)
+            rows = rows[max(0, outcome.ticks - brisk) : -1]
             self.replay.credit(rows[rows != SKIPPED])
 
     def _add_row(self, tick: Tick) -> int:
-        # Nobody chose a hold, so replay steps over it. The last tick stays, for its observation.
-        if tick.executed is None or (tick.control == "hold" and not tick.last):
+        # Replay steps over holds, which nobody chose, and a guide's repeats.
+        # The last tick stays, for its observation.
+        if tick.executed is None or (tick.control in ("hold", "guide") and not tick.last):
             return SKIPPED
         state = np.array(tick.state, np.float32)
         base = self._motion.hold(state) if tick.base is None else np.array(tick.base)

@@ -22,6 +22,7 @@ class _Seen:
     embeddings: list[Array] = field(default_factory=list)
     ticks: list[Tick] = field(default_factory=list)
     """Of a demonstration, until it has been embedded under other instructions."""
+    mismatches: list[LabelledEpisode] = field(default_factory=list)
     done: bool = False
 
 
@@ -31,7 +32,6 @@ class Labeller:
         self._queue = EmbeddingQueue(spec, model)
         self._seen: dict[EpisodeKey, _Seen] = defaultdict(_Seen)
         self._instructions: set[str] = set()
-        self._mismatches: list[LabelledEpisode] = []
         self.version = 0
         """How many times the reward model has been fitted. At 0 nothing is labelled."""
 
@@ -57,6 +57,10 @@ class Labeller:
 
     def done(self, key: EpisodeKey) -> bool:
         return self._seen[key].done
+
+    def newest(self, key: EpisodeKey) -> int | None:
+        """The index of the episode's last labelled tick."""
+        return len(self._seen[key].embeddings) - 1 if self.version and self._seen[key].embeddings else None
 
     def label(self, key: EpisodeKey, first: int = 0) -> list[Label]:
         """Label an episode's embedded ticks from `first` on, in replay, and return the labels."""
@@ -84,7 +88,7 @@ class Labeller:
         return [
             LabelledEpisode(np.array(embeddings), outcome.verdict, outcome.demonstration, outcome.terminated)
             for key, episode in self._experience.episodes.items()
-            if (outcome := episode.outcome) and outcome.verdict is not None
+            if (outcome := episode.outcome) and outcome.verdict is not None and not outcome.discarded
             if (embeddings := self._seen[key].embeddings) and len(embeddings) == len(episode.rows)
         ]
 
@@ -93,7 +97,8 @@ class Labeller:
         for key, seen in self._seen.items():
             if seen.ticks and self._experience.episodes[key].outcome:
                 self._mismatch(seen)
-        self.model.fit([*self.judged(), *self._mismatches])
+        kept = (self._seen[outcome.actor, outcome.episode] for outcome in self._experience.outcomes)
+        self.model.fit([*self.judged(), *(episode for seen in kept for episode in seen.mismatches)])
         self.version += 1
 
     def close(self) -> None:
@@ -102,6 +107,6 @@ class Labeller:
     def _mismatch(self, seen: _Seen) -> None:
         chosen, others = spaced(len(seen.ticks)), self._instructions - {seen.ticks[0].instruction}
         frames = [decode_frames(self._spec, seen.ticks[index].frames) for index in chosen]
-        rng = np.random.default_rng(len(self._mismatches))
-        self._mismatches += mismatches(self.model, frames, np.array(seen.embeddings)[chosen], others, rng)
+        rng = np.random.default_rng(sum(len(each.mismatches) for each in self._seen.values()))
+        seen.mismatches = mismatches(self.model, frames, np.array(seen.embeddings)[chosen], others, rng)
         seen.ticks.clear()

@@ -40,6 +40,7 @@ class Replay:
             ("progress", np.float32),
             ("done", bool),
             ("winning", bool),
+            ("excluded", bool),
         ]
         self._rows = np.zeros(1024, row)
         self._size = 0
@@ -51,7 +52,7 @@ class Replay:
         if self._size == len(self._rows):
             self._rows = np.concatenate([self._rows, np.zeros_like(self._rows)])
         row, self._size = self._size, self._size + 1
-        self._rows[row] = (observed, action, _NONE, human, demonstration, False, 0.0, False, False)
+        self._rows[row] = (observed, action, _NONE, human, demonstration, False, 0.0, False, False, False)
         if episode in self._newest:
             self._rows["successor"][self._newest[episode]] = row
         self._newest[episode] = row
@@ -69,6 +70,15 @@ class Replay:
         """These rows of one episode led to success. Those after the last takeover are worth imitating."""
         helped_later = self._rows["human"][rows][::-1].cumsum()[::-1] > 0
         self._rows["winning"][rows] = ~helped_later
+
+    def reconsider(self, rows: Array, excluded: bool) -> None:
+        """Take back any credit from these rows, and say whether they may be drawn."""
+        self._rows["winning"][rows], self._rows["excluded"][rows] = False, excluded
+        self._pools = None
+
+    def peek(self, row: int) -> tuple[Array, Array, float]:
+        """Its observation, action and progress."""
+        return self._rows["observed"][row], self._rows["action"][row], float(self._rows["progress"][row])
 
     def ready(self) -> bool:
         return any(len(pool) for pool in self._drawable())
@@ -110,6 +120,8 @@ class Replay:
 
     def _drawable(self) -> tuple[Array, Array]:
         if self._pools is None:
-            index = np.flatnonzero(self._leads_on(np.arange(self._size)))
+            index = np.flatnonzero(
+                self._leads_on(np.arange(self._size)) & ~self._rows["excluded"][: self._size]
+            )
             self._pools = index[self._rows["human"][index]], index[~self._rows["demonstration"][index]]
         return self._pools

@@ -8,17 +8,29 @@ from torch.utils.tensorboard import SummaryWriter
 
 from robot_rl.core.errors import InputError
 from robot_rl.core.spec import require_match
-from robot_rl.core.types import Outcome, Tick
+from robot_rl.core.types import Assessment, Outcome, Tick
 from robot_rl.data.bundle import Bundle, Part
 from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
 from robot_rl.learner.agent import Agent, LearnerConfig
-from robot_rl.learner.experience import Experience
+from robot_rl.learner.embedding import EpisodeKey
+from robot_rl.learner.experience import SKIPPED, Experience
 from robot_rl.learner.labelling import Labeller
 from robot_rl.policies.layers import weights_of
 from robot_rl.policies.loading import residual_part
 from robot_rl.reward_models.loading import reward_part
-from robot_rl.transport.messages import Ack, Join, Message, OutcomeReport, TickReport, Weights, Welcome
+from robot_rl.transport.messages import (
+    Ack,
+    Amendment,
+    Join,
+    Message,
+    OutcomeReport,
+    Ping,
+    Pong,
+    TickReport,
+    Weights,
+    Welcome,
+)
 from robot_rl.transport.sockets import require_protocol
 
 _log = logging.getLogger(__name__)
@@ -74,7 +86,10 @@ class Learner:
     def respond(self, client: bytes, message: Message) -> Message:
         if isinstance(message, Join):
             return self._welcome(client, message)
-        if not isinstance(message, TickReport | OutcomeReport):
+        if isinstance(message, Ping):
+            require_protocol(message.protocol)
+            return Pong(self._start.spec, self._start.parts["encoder"].version)
+        if not isinstance(message, TickReport | OutcomeReport | Amendment):
             raise InputError(f"this is a learner, which does not take {type(message).__name__}")
         if client not in self._peers:
             raise InputError(
@@ -83,18 +98,16 @@ class Learner:
         peer = self._peers[client]
         while peer.lockstep and self.work():
             pass
+        done, assessment, lag = False, None, 1
         if isinstance(message, TickReport):
-            episode, done, lag = (
-                message.tick.episode,
-                self._take_tick(message.tick),
-                self._config.publish_every,
-            )
+            episode, lag = message.tick.episode, self._config.publish_every
+            done, assessment = self._take_tick(message.tick), self._assess((message.tick.actor, episode))
         else:
-            self._take_outcome(message.outcome)
-            episode, done, lag = message.outcome.episode, False, 1
-        return Ack(
-            episode, done, self._weights(peer) if self._agent.policy.version >= peer.version + lag else None
-        )
+            episode = message.outcome.episode
+            (self._amend if isinstance(message, Amendment) else self._take_outcome)(message.outcome)
+        weights = self._weights(peer) if self._agent.policy.version >= peer.version + lag else None
+        health = self._demonstrations_due(), self._agent.updates, self._labeller.backlog
+        return Ack(episode, done, weights, assessment, *health)
 
     def work(self) -> bool:
         """Take up labels that have come late, and make one update if one is owed."""
@@ -132,9 +145,9 @@ class Learner:
         # Two actors of one name would number their episodes alike, so the newcomer replaces the other.
         self._peers = {other: peer for other, peer in self._peers.items() if peer.actor != join.actor}
         peer = self._peers[client] = _Peer(join.actor, join.lockstep, 0)
-        practised = sum(o.actor == join.actor and not o.demonstration for o in self._experience.outcomes)
+        outcomes = [outcome for outcome in self._store.outcomes() if outcome.actor == join.actor]
         return Welcome(
-            self._store.next_episode(join.actor), self._demonstrations_due(), practised, self._weights(peer)
+            self._store.next_episode(join.actor), self._demonstrations_due(), outcomes, self._weights(peer)
         )
 
     def _weights(self, peer: _Peer) -> Weights:
@@ -149,6 +162,14 @@ class Learner:
                 self._owed += self._config.updates_per_tick
             self._take_labels()
         return self._labeller.done((tick.actor, tick.episode))
+
+    def _assess(self, key: EpisodeKey) -> Assessment | None:
+        index = self._labeller.newest(key)
+        if index is None or (row := self._experience.episodes[key].rows[index]) == SKIPPED:
+            return None
+        observed, action, progress = self._experience.replay.peek(row)
+        q, disagreement = self._agent.appraise(observed, action)
+        return Assessment(index, progress, q + self._reward.shaping * progress, disagreement)
 
     def _take_labels(self) -> None:
         labels, episodes = self._labeller.collect(), self._experience.episodes
@@ -172,14 +193,21 @@ class Learner:
             self._store.set_labels(self._labeller.label((outcome.actor, outcome.episode)))
         if self._labeller.model.slow:
             _log.info("the reward model is %d ticks behind", self._labeller.backlog)
-        if not outcome.demonstration:
+        if not (outcome.demonstration or outcome.discarded):
             for name in ("unassisted_success", "false_done", "ticks", "human_ticks"):
                 self._board.add_scalar(f"episode/{name}", getattr(outcome, name), count)
         if count % _CHECKPOINT_EVERY == 0:
             self._save()
 
+    def _amend(self, outcome: Outcome) -> None:
+        if not self._store.replace_outcome(outcome):
+            raise InputError(f"episode {outcome.episode} has no outcome to amend")
+        self._experience.conclude(outcome)
+        self._refit() if self._labeller.version else self._begin()
+
     def _refit(self) -> None:
-        self._labeller.fit()
+        if any(episode.success for episode in self._labeller.judged()):
+            self._labeller.fit()
         self._store.set_labels(self._labeller.relabel())
 
     def _begin(self) -> None:

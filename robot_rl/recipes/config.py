@@ -5,8 +5,11 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from robot_rl.actor.coach import HelpConfig
 from robot_rl.actor.config import ActorConfig
 from robot_rl.actor.safety import SafetyConfig
+from robot_rl.actor.view import CamerasConfig, cropped_spec
+from robot_rl.console.desk import ConsoleConfig
 from robot_rl.core.bounds import Count, Positive, PositiveCount, Share, Size, Weight
 from robot_rl.core.errors import InputError, unknown
 from robot_rl.core.plugins import construct, load_class
@@ -78,11 +81,11 @@ class ServeConfig(msgspec.Struct, frozen=True):
 
 
 class Recipe(msgspec.Struct, frozen=True):
-    bundle: str
     robot: Plugin
     teleop: Plugin
     policy: Plugin
     reward: Plugin
+    bundle: str = ""
     format: int = FORMAT
     seed: Count = 0
     clock: Literal["realtime", "lockstep"] = "realtime"
@@ -96,9 +99,21 @@ class Recipe(msgspec.Struct, frozen=True):
     finetune: FinetuneConfig = FinetuneConfig()
     lerobot: LeRobotConfig = LeRobotConfig()
     serve: ServeConfig = ServeConfig()
+    cameras: CamerasConfig = CamerasConfig()
+    console: ConsoleConfig = ConsoleConfig()
+    help: HelpConfig = HelpConfig()
+
+    @property
+    def attended(self) -> bool:
+        """Whether the operator is a person."""
+        return getattr(load_class(self.teleop.name), "attended", False)
 
     def load_bundle(self) -> Bundle:
         """A LeRobot checkpoint becomes a bundle for the recipe's robot, with an encoder for the fast path."""
+        if not self.bundle:
+            raise InputError(
+                "the recipe names no bundle; give --bundle, or make one with `robot-rl finetune`"
+            )
         if not is_checkpoint(self.bundle):
             return find_bundle(self.bundle)
         config, spec = self.lerobot, self._describe_robot()
@@ -116,7 +131,8 @@ class Recipe(msgspec.Struct, frozen=True):
                 f"a LeRobot checkpoint does not state its robot, so {self.robot.name} needs a static "
                 "method describe(**options) that returns its RobotSpec"
             )
-        return construct(f"{self.robot.name}.describe", options=self.robot.options)
+        spec = construct(f"{self.robot.name}.describe", options=self.robot.options)
+        return cropped_spec(spec, self.cameras.crops)
 
 
 def find_bundle(source: str) -> Bundle:

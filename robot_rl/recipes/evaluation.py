@@ -1,41 +1,31 @@
-"""Evaluation: frozen weights through the actor's own path, unassisted, judged by the simulator."""
+"""Evaluation: frozen weights through the actor's own path, unassisted, judged by a simulator or person."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+from itertools import count
 from pathlib import Path
-from statistics import fmean
+from tempfile import TemporaryDirectory
 
-from scipy.stats import binomtest, sem, t
+import msgspec
+import numpy as np
 
-from robot_rl.actor.loop import Episode
+from robot_rl.actor.episode import Episode
+from robot_rl.actor.loop import Actor
 from robot_rl.console.terminal import progress
 from robot_rl.console.video import Clip, write_video
-from robot_rl.core.errors import InputError
-from robot_rl.core.protocols import Simulated
+from robot_rl.core.errors import InputError, Stopped
+from robot_rl.core.protocols import Simulated, Teleop
 from robot_rl.core.seeds import episode_seed
 from robot_rl.core.types import Images
+from robot_rl.data.recorder import Recorder
 from robot_rl.policies.loading import load_corrector
 from robot_rl.policies.residual import Corrector
+from robot_rl.recipes.children import inference_process
 from robot_rl.recipes.config import Recipe
 from robot_rl.recipes.rig import Rig, open_rig
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    episodes: int
-    success: float
-    interval: tuple[float, float]
-    """Wilson's 95% interval of `success`."""
-    mean_ticks: float
-    """Over all episodes; a failure counts until it ends."""
-    blunders: float
-    """The share of episodes that did something not asked for, such as lift another cube."""
-    late_ticks: int
-    stalled_ticks: int
-    """Ticks on which the robot waited for a chunk, other than an episode's first."""
-    ticks_to_finish: float | None
-    """The mean of the successes."""
-    ticks_interval: tuple[float, float] | None
-    """Its 95% interval."""
+from robot_rl.recipes.scores import Comparison, Evaluation, Trial, comparison, evaluation
+from robot_rl.recipes.session import Session
 
 
 @dataclass
@@ -53,48 +43,102 @@ class _Judge:
 
 
 def evaluate(recipe: Recipe, episodes: int, server: str | None = None) -> Evaluation:
-    """Score the recipe's bundle on layouts that depend on the recipe's seed and that no training uses."""
-    with open_rig(recipe, server) as rig:
-        return evaluate_on(rig, load_corrector(recipe.load_bundle(), recipe.residual), episodes, "Evaluating")
+    """Score the recipe's bundle on layouts that depend on the recipe's seed and that no training uses.
+
+    If the recipe's teleop is a person's, that person judges.
+    """
+    return _side_by_side([recipe], episodes, server)[0][0]
+
+
+def compare(recipe: Recipe, against: str, episodes: int, server: str | None = None) -> Comparison:
+    """The recipe's bundle and another take turns on each layout, in an order that the judge is not told."""
+    scores, trials = _side_by_side(
+        [recipe, msgspec.structs.replace(recipe, bundle=against)], episodes, server
+    )
+    return comparison(*scores, *trials)
 
 
 def evaluate_on(
     rig: Rig, corrector: Corrector, episodes: int, title: str, video: Path | None = None
 ) -> Evaluation:
+    """By the simulator."""
+    with rig.actor(corrector) as actor:
+        [trials] = _try(rig, [actor], episodes, title, None, video)
+    return evaluation(trials, actor)
+
+
+def _side_by_side(
+    recipes: Sequence[Recipe], episodes: int, server: str | None
+) -> tuple[list[Evaluation], list[dict[int, Trial]]]:
+    correctors = [load_corrector(recipe.load_bundle(), recipe.residual) for recipe in recipes]
+    with ExitStack() as stack:
+        rig = stack.enter_context(open_rig(recipes[0], server))
+        rigs = [rig, *(replace(rig, server=stack.enter_context(inference_process(r))) for r in recipes[1:])]
+        actors = [stack.enter_context(r.actor(c)) for r, c in zip(rigs, correctors, strict=True)]
+        teleop = stack.enter_context(closing(rig.recipe.teleop(rig.robot))) if rig.recipe.attended else None
+        trials = _try(rig, actors, episodes, "Evaluating", teleop)
+    return [evaluation(*pair) for pair in zip(trials, actors, strict=True)], trials
+
+
+def _try(
+    rig: Rig,
+    actors: Sequence[Actor],
+    episodes: int,
+    title: str,
+    person: Teleop | None,
+    video: Path | None = None,
+) -> list[dict[int, Trial]]:
+    """For each actor, its trial on each layout. One that is discarded, or reset, is run again."""
     robot = rig.robot
-    if not isinstance(robot, Simulated):
-        raise InputError("evaluation needs a simulated robot to judge success")
+    if not (person or isinstance(robot, Simulated)):
+        raise InputError("evaluation needs a simulated robot or a person to judge; add --teleop browser")
     if episodes < 1:
         raise InputError(f"evaluation needs at least 1 episode, not {episodes}")
-    ticks, finished, clips, blunders = [], [], [], 0
-    with rig.actor(corrector) as actor, progress(title, episodes) as show:
-        for number in range(episodes):
-            judge = _Judge(robot, filming=video is not None and number < rig.recipe.practice.video_episodes)
-            seed = episode_seed("evaluation", rig.recipe.seed, number)
-            ticks.append(actor.run(Episode(number, seed, stop=judge)).ticks)
-            finished += ticks[-1:] if judge.success else []
-            blunders += robot.blundered()
-            if judge.frames:
-                clips.append(Clip(judge.frames, judge.success, rig.robot.observe().instruction))
-            show(number + 1, f"success {len(finished) / (number + 1):.0%}")
+    rng = np.random.default_rng(None if person else rig.recipe.seed)
+    turns = [(layout, int(side)) for layout in range(episodes) for side in rng.permutation(len(actors))]
+    tried: dict[tuple[int, int], tuple[int, Trial | None]] = {}
+    numbers, clips = count(), []
+    with ExitStack() as stack, progress(title, len(turns)) as show:
+        recorder = None
+        if person:  # So that an episode can be watched again before its verdict is final.
+            rig.desk.store = Path(stack.enter_context(TemporaryDirectory()), "episodes.sqlite")
+            recorder = stack.enter_context(closing(Recorder(rig.desk.store)))
+        session = Session(rig, "Evaluation", person, recorder)
+
+        def counted() -> dict[tuple[int, int], Trial]:
+            ruled = ((turn, session.ledger.outcomes[number], own) for turn, (number, own) in tried.items())
+            return {
+                turn: own or Trial(outcome.unassisted_success, outcome.ticks, blunder=False)
+                for turn, outcome, own in ruled
+                if not outcome.discarded and (own or outcome.verdict is not None)
+            }
+
+        while session.more(lambda: len(counted()) < len(turns)):
+            done = counted()
+            layout, side = turn = next(turn for turn in turns if turn not in done)
+            episode, own = Episode(next(numbers), episode_seed("evaluation", rig.recipe.seed, layout)), None
+            if person or not isinstance(robot, Simulated):
+                outcome = session.run(actors[side], episode)
+            else:
+                judge = _Judge(
+                    robot, filming=video is not None and layout < rig.recipe.practice.video_episodes
+                )
+                outcome = session.run(actors[side], replace(episode, stop=judge))
+                if outcome and not session.cut_short:
+                    own = Trial(judge.success and not outcome.human_ticks, outcome.ticks, robot.blundered())
+                    session.settle(outcome, judge.success)
+                if judge.frames:
+                    clips.append(Clip(judge.frames, judge.success, rig.view.observe().instruction))
+            if outcome and (person or own):
+                tried[turn] = outcome.episode, own
+            if done := counted():
+                show(len(done), f"success {np.mean([trial.success for trial in done.values()]):.0%}")
+        done = counted()
+    sides = [
+        {layout: t for (layout, whose), t in done.items() if whose == side} for side in range(len(actors))
+    ]
+    if not all(sides) or (rig.desk.stopped and not person):
+        raise Stopped
     if video and clips:
-        write_video(video, clips, rig.robot.spec.rate_hz)
-    low, high = binomtest(len(finished), episodes).proportion_ci(method="wilson")
-    return Evaluation(
-        episodes=episodes,
-        success=len(finished) / episodes,
-        interval=(round(float(low), 3), round(float(high), 3)),
-        mean_ticks=round(fmean(ticks), 2),
-        blunders=blunders / episodes,
-        late_ticks=actor.late_ticks,
-        stalled_ticks=actor.stalled_ticks,
-        ticks_to_finish=round(fmean(finished), 2) if finished else None,
-        ticks_interval=_interval_of_mean(finished),
-    )
-
-
-def _interval_of_mean(values: list[int]) -> tuple[float, float] | None:
-    if len(values) < 2:
-        return None
-    margin = float(t.ppf(0.975, len(values) - 1) * sem(values))
-    return round(fmean(values) - margin, 2), round(fmean(values) + margin, 2)
+        write_video(video, clips, robot.spec.rate_hz)
+    return sides

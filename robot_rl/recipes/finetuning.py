@@ -18,14 +18,17 @@ from robot_rl.core.compare import first_difference
 from robot_rl.core.errors import InputError, needs_lerobot
 from robot_rl.core.lag import fit_lag
 from robot_rl.core.motion import MotionModel
+from robot_rl.core.spec import RobotSpec
 from robot_rl.data.bundle import Bundle, Part
 from robot_rl.data.run import RunFolder
 from robot_rl.policies.compact_student import CompactStudent
+from robot_rl.policies.compact_vla import CompactVLA, VLAConfig
+from robot_rl.policies.encoder import Encoder, EncoderConfig, vocabulary_of
 from robot_rl.policies.imitation import Student, Trainer
 from robot_rl.policies.lerobot.checkpoint import KIND as LEROBOT
 from robot_rl.policies.lessons import Demonstrations, Lessons
 from robot_rl.policies.loading import load_compact
-from robot_rl.recipes.config import FinetuneConfig, Recipe
+from robot_rl.recipes.config import Recipe
 from robot_rl.recipes.pretraining import watched_steps
 from robot_rl.recipes.runs import require_absent, sole_writer
 from robot_rl.recipes.teaching import open_demonstrations
@@ -53,15 +56,19 @@ class _Progress(msgspec.Struct):
 
 
 def finetune(recipe: Recipe, data: str | Path, out: Path) -> Finetuned:
-    """Train the recipe's VLA on `data`. `out` becomes the bundle; an unfinished training there goes on."""
-    run, config, start = RunFolder(out.resolve()), recipe.finetune, recipe.load_bundle()
+    """Train the recipe's VLA on `data`, or a new compact one if it names none.
+
+    `out` becomes the bundle; an unfinished training there goes on.
+    """
+    run, config = RunFolder(out.resolve()), recipe.finetune
+    start = recipe.load_bundle() if recipe.bundle else Bundle(_recorded_robot(Path(data)), {})
     if Bundle.exists(run.root):
         raise InputError(f"{out} already holds a bundle; choose another --out")
     require_absent(run.store, run.bundle)
     with sole_writer(run), open_demonstrations(str(data), start.spec, run.root) as (shown, broken):
         spec = fit_lag(start.spec, shown.states, shown.executed, shown.episodes)
         torch.manual_seed(recipe.seed)
-        student = _student(Bundle(spec, start.parts), shown, config)
+        student = _student(Bundle(spec, start.parts), shown, recipe)
         motion = MotionModel(spec, recipe.safety.workspace)
         trainer = Trainer(
             student,
@@ -80,8 +87,9 @@ def finetune(recipe: Recipe, data: str | Path, out: Path) -> Finetuned:
                 Bundle(spec, {"trainer": part}).save(run.checkpoint)
                 saved = time.monotonic()
         # The residual corrected the old VLA, and a new round trains its own reward.
+        kept = {name: part for name, part in start.parts.items() if name == "encoder"}
         with TemporaryDirectory(".partial", ".", run.root) as scratch:
-            Bundle(spec, {"encoder": start.parts["encoder"], **student.parts(Path(scratch))}).save(run.root)
+            Bundle(spec, {**kept, **student.parts(Path(scratch))}).save(run.root)
         with suppress(FileNotFoundError):
             shutil.rmtree(run.checkpoint)
     lag = {channel.name: round(channel.lag, 3) for channel in spec.action}
@@ -89,7 +97,21 @@ def finetune(recipe: Recipe, data: str | Path, out: Path) -> Finetuned:
     return Finetuned(str(run.root), config.max_delay, episodes, ticks, lag, broken)
 
 
-def _student(bundle: Bundle, data: Demonstrations, config: FinetuneConfig) -> Student:
+def _recorded_robot(data: Path) -> RobotSpec:
+    if not Bundle.exists(RunFolder(data).bundle):
+        raise InputError(
+            f"with no bundle to start from, --data must be a recording or a run, and {data} is not"
+        )
+    return Bundle.load(RunFolder(data).bundle).spec
+
+
+def _student(bundle: Bundle, data: Demonstrations, recipe: Recipe) -> Student:
+    config = recipe.finetune
+    if not bundle.parts:
+        encoder = Encoder(bundle.spec, EncoderConfig(vocabulary_of(set(data.instructions))))
+        new = recipe.pretrain
+        shape = VLAConfig(new.chunk, config.max_delay, knows_lead=new.knows_lead, flow=new.flow)
+        return CompactStudent(CompactVLA(encoder, shape), noise=config.keypoint_noise)
     if bundle.kind("vla") != LEROBOT:
         vla = load_compact(bundle)
         vla.config = replace(vla.config, trained_delay=config.max_delay)
@@ -108,7 +130,7 @@ def _job(recipe: Recipe, start: Bundle, data: Demonstrations) -> dict[str, Any]:
     return {
         "seed": recipe.seed,
         "finetune": msgspec.to_builtins(recipe.finetune),
-        "starting policy": start.parts["vla"].version,
+        "starting policy": start.parts["vla"].version if start.parts else "none",
         "data": digest.hexdigest()[:12],
     }
 

@@ -1,4 +1,4 @@
-"""A LeRobot dataset's episodes as a run's demonstrations. See docs/datasets.md."""
+"""A LeRobot dataset's episodes, or those of a recording, as a run's demonstrations. See docs/datasets.md."""
 
 import hashlib
 from collections.abc import Iterator
@@ -14,12 +14,13 @@ from robot_rl.core.protocols import Policy
 from robot_rl.core.spec import require_match
 from robot_rl.core.types import Array, Observation, Outcome, Tick
 from robot_rl.data.bundle import Bundle
-from robot_rl.data.dataset import DatasetEpisode, read_dataset
-from robot_rl.data.fitting import require_fit, require_size, states_and_actions
+from robot_rl.data.dataset import DatasetEpisode
+from robot_rl.data.fitting import require_size
 from robot_rl.data.frames import encode_frames
-from robot_rl.data.hub import locate_dataset
+from robot_rl.data.logs import open_logs
 from robot_rl.data.overview import Overview, cause_of, first_cause, overview
 from robot_rl.data.run import RunFolder
+from robot_rl.data.run_episodes import RunEpisode
 from robot_rl.data.store import EpisodeStore
 from robot_rl.inference.client import LocalChunks
 from robot_rl.policies.loading import load_corrector
@@ -29,22 +30,19 @@ from robot_rl.recipes.runs import claim_run, require_resumable
 
 def import_dataset(source: str, recipe: Recipe, out: Path) -> tuple[Overview, int]:
     """The dataset's episodes that the run now holds, and how many of those it did not hold before."""
-    if RunFolder(Path(source)).store.exists():
-        raise InputError(f"{source} is a run; `robot-rl data export` makes a dataset of it")
-    dataset, bundle, run = (
-        read_dataset(locate_dataset(source)),
-        recipe.load_bundle(),
-        RunFolder(out.resolve()),
-    )
-    require_fit(source, dataset.info, bundle.spec)
+    bundle, run = recipe.load_bundle(), RunFolder(out.resolve())
+    if Path(source).expanduser().resolve() == run.root:
+        raise InputError(f"{source} is the run itself; choose another --out")
+    logs, broken = open_logs(source, bundle.spec)
+    logs = [(e, read) for e, read in logs if e.demonstration or isinstance(e, DatasetEpisode)]
     require_resumable(run, recipe)
-    converter, stored = _Converter(recipe, bundle), _stored(run)
-    broken, imported, added = dict(dataset.broken), [], 0
-    with ExitStack() as stack, progress("Importing", len(dataset.episodes)) as show:
+    converter, stored, imported, added = _Converter(recipe, bundle), _stored(run), [], 0
+    with ExitStack() as stack, progress("Importing", len(logs)) as show:
         store = None
-        for number, episode in enumerate(dataset.episodes, 1):
+        for number, (episode, read) in enumerate(logs, 1):
             try:
-                states, actions = states_and_actions(episode, dataset.info, bundle.spec)
+                log = read()
+                states, actions = log.states, log.executed
                 actor = _actor_name(episode, states, actions)
                 known = (actor, episode.index) in stored
                 # Whole before any of it is stored, so that a frame that fails leaves nothing behind.
@@ -66,11 +64,11 @@ def import_dataset(source: str, recipe: Recipe, out: Path) -> tuple[Overview, in
     if not imported:
         raise InputError(f"{source} has no episode to import: {first_cause(broken)}")
     return overview(
-        imported, (camera.name for camera in bundle.spec.cameras), dataset.info.fps, broken
+        imported, (camera.name for camera in bundle.spec.cameras), bundle.spec.rate_hz, broken
     ), added
 
 
-def _actor_name(episode: DatasetEpisode, states: Array, actions: Array) -> str:
+def _actor_name(episode: DatasetEpisode | RunEpisode, states: Array, actions: Array) -> str:
     """Made from the content, so that an episode is known again in a moved, converted or extended dataset."""
     digest = hashlib.sha256(states.tobytes() + actions.tobytes() + episode.instruction.encode())
     return f"import-{digest.hexdigest()[:12]}"
@@ -103,7 +101,9 @@ class _Converter:
         delay = recipe.actor.delay
         self._base = BaseActions(recipe.actor, self._motion, LocalChunks(self._policy, delay), delay)
 
-    def ticks(self, actor: str, episode: DatasetEpisode, states: Array, actions: Array) -> Iterator[Tick]:
+    def ticks(
+        self, actor: str, episode: DatasetEpisode | RunEpisode, states: Array, actions: Array
+    ) -> Iterator[Tick]:
         self._base.void()
         for index, images in enumerate(
             episode.frames(cameras=[camera.name for camera in self._spec.cameras])

@@ -3,54 +3,88 @@
 from collections.abc import Callable
 from contextlib import closing
 from itertools import count
+from pathlib import Path
 
+from robot_rl.actor.episode import Episode
 from robot_rl.actor.link import LearnerLink
-from robot_rl.actor.loop import Episode
+from robot_rl.actor.loop import Actor
 from robot_rl.console.terminal import practice_status, progress
 from robot_rl.core.errors import InputError
-from robot_rl.core.protocols import Teleop
+from robot_rl.core.protocols import Simulated, Teleop
 from robot_rl.core.seeds import episode_seed
 from robot_rl.core.types import Outcome
 from robot_rl.policies.loading import load_corrector
 from robot_rl.recipes.rig import Rig
+from robot_rl.recipes.session import Session
 from robot_rl.transport.messages import PROTOCOL, Join
 
 _FAILED_DEMONSTRATIONS = 10
-"""This many in a row mean that something is wrong with the set-up."""
+"""This many in a row by a script mean that something is wrong with the set-up."""
 
 
-def practise(rig: Rig, teleop: Teleop, learner: str) -> tuple[list[Outcome], int]:
-    """Run what is left of the recipe's episodes. Returns their outcomes, and how many ticks were late."""
+def practise(
+    rig: Rig,
+    teleop: Teleop,
+    learner: str,
+    store: Path | None = None,
+    enough: Callable[[int], bool] = lambda _: False,
+) -> tuple[list[Outcome], int]:
+    """Run what is left of the recipe's episodes. Returns their outcomes, and how many ticks were late.
+
+    The console replays episodes from the learner's `store`. `enough` is asked after each, with their count.
+    """
     recipe, name = rig.recipe, rig.recipe.actor.name
     corrector = load_corrector(recipe.load_bundle(), recipe.residual)
-    join = Join(PROTOCOL, name, rig.robot.spec, corrector.encoder_version, rig.clock.lockstep)
+    join = Join(PROTOCOL, name, rig.view.spec, corrector.encoder_version, rig.clock.lockstep)
     with (
         rig.actor(corrector) as actor,
         closing(LearnerLink(learner, join, corrector.policy, recipe.actor.patience)) as link,
     ):
-        numbers, outcomes = count(link.welcome.next_episode), []
+        session, rig.desk.store = Session(rig, "Practice", teleop, link, link.welcome.outcomes), store
+        first = link.welcome.next_episode
+        numbers = count(first)
 
-        def run(demonstration: bool) -> Outcome:
-            number = next(numbers)
-            seed = episode_seed(f"practice/{name}", recipe.seed, number)
-            outcomes.append(actor.run(Episode(number, seed, demonstration, teleop, link)))
-            return outcomes[-1]
+        def outcomes() -> list[Outcome]:
+            return [outcome for outcome in session.ledger.outcomes.values() if not outcome.discarded]
 
-        _demonstrate(lambda: run(demonstration=True), link.welcome.demonstrations_due)
+        def practised() -> int:
+            return sum(not outcome.demonstration for outcome in outcomes())
+
+        def demonstrate() -> None:
+            with progress("Demonstrating", wanted := link.demonstrations_due) as show:
+                while link.demonstrations_due and not rig.desk.stopped:
+                    demonstration(rig, session, actor, next(numbers))
+                    show(wanted - link.demonstrations_due, "")
+
+        demonstrate()
         with progress("Practising", recipe.practice.episodes) as show:
-            for done in range(link.welcome.practised, recipe.practice.episodes):
-                run(demonstration=False)
-                show(done + 1, practice_status(outcomes, corrector.policy.version))
-    return outcomes, actor.late_ticks
+            while session.more(lambda: practised() < recipe.practice.episodes):
+                if link.demonstrations_due:  # The operator has discarded one.
+                    demonstration(rig, session, actor, next(numbers))
+                    continue
+                _attempt(rig, session, actor, next(numbers))
+                show(practised(), practice_status(outcomes(), corrector.policy.version))
+                if enough(practised()):
+                    break
+    return [outcome for outcome in outcomes() if outcome.episode >= first], actor.late_ticks
 
 
-def _demonstrate(run: Callable[[], Outcome], wanted: int) -> None:
-    have = failures = 0
-    with progress("Demonstrating", wanted) as show:
-        while have < wanted:
-            have, failures = (have + 1, 0) if run().verdict else (have, failures + 1)
-            if failures == _FAILED_DEMONSTRATIONS:
-                raise InputError(
-                    f"{failures} demonstrations in a row failed; is actor.max_ticks long enough?"
-                )
-            show(have, "")
+def demonstration(rig: Rig, session: Session, actor: Actor, number: int) -> None:
+    session.run(actor, Episode(number, _seed(rig, number), demonstration=True))
+    recent = list(session.ledger.outcomes.values())[-_FAILED_DEMONSTRATIONS:]
+    failures = sum(outcome.demonstration and not outcome.verdict for outcome in recent)
+    if failures == _FAILED_DEMONSTRATIONS and not session.attended:
+        raise InputError(f"{failures} demonstrations in a row failed; is actor.max_ticks long enough?")
+
+
+def _attempt(rig: Rig, session: Session, actor: Actor, number: int) -> None:
+    start = session.coach.plan(_seed(rig, number))
+    # Only a simulator comes to the same moment by the same commands. Elsewhere the operator is shown it.
+    roll_in = start.roll_in if isinstance(rig.robot, Simulated) else ()
+    uncorrected = start.guided if rig.recipe.help.guide == "vla" else 0
+    episode = Episode(number, start.seed, explore=True, roll_in=roll_in, uncorrected=uncorrected)
+    session.run(actor, episode, start)
+
+
+def _seed(rig: Rig, number: int) -> int:
+    return episode_seed(f"practice/{rig.recipe.actor.name}", rig.recipe.seed, number)

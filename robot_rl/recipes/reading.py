@@ -15,10 +15,11 @@ from robot_rl.recipes.config import FORMAT, SHIPPED, Recipe
 MAX_RECIPE_BYTES = 2**20
 _BUILT_IN = {path.stem: path for path in Path(__file__).parent.glob("*.toml")}
 _DEFAULT_CLASSES = {
+    "teleop": {"class": "robot_rl.console.takeover:Browser"},
     "policy": {"class": "robot_rl.policies.loading:load_vla"},
     "reward": {"class": "robot_rl.reward_models.progress:ProgressModel"},
 }
-_PATHS = ("bundle", "reward.options.folder", "lerobot.encoder")
+_PATHS = ("bundle", "reward.options.folder", "lerobot.encoder", "cameras.references")
 _NOT_PATHS = (SHIPPED, "lerobot:")
 
 type Table = dict[str, Any]
@@ -75,7 +76,12 @@ def _anchor(table: Table, folder: Path, prefix: str = "") -> Table:
         key = prefix + name
         if isinstance(value, dict) and any(path.startswith(f"{key}.") for path in _PATHS):
             anchored[name] = _anchor(value, folder, f"{key}.")
-        elif key in _PATHS and isinstance(value, str | Path) and not str(value).startswith(_NOT_PATHS):
+        elif (
+            key in _PATHS
+            and isinstance(value, str | Path)
+            and value
+            and not str(value).startswith(_NOT_PATHS)
+        ):
             path = (folder / Path(value).expanduser()).resolve()
             anchored[name] = value if key == "lerobot.encoder" and not path.exists() else str(path)
     return anchored

@@ -91,7 +91,8 @@ def _split(
 def _start(footage: Footage, backbone: str | None, cameras: Sequence[str]) -> tuple[Bundle, str]:
     """What the new bundle holds beside the reward model, and the name of the model's backbone."""
     run = RunFolder(Path(footage.source).expanduser())
-    backbone = backbone or (str(run.bundle) if run.store.is_file() else PRETRAINED)
+    if not backbone:
+        backbone = str(run.bundle) if run.store.is_file() and Bundle.load(run.bundle).parts else PRETRAINED
     if backbone.startswith(SHIPPED) or Bundle.exists(Path(backbone)):
         bundle = find_bundle(backbone)
         return Bundle(bundle.spec, {name: p for name, p in bundle.parts.items() if name == ENCODER}), ENCODER

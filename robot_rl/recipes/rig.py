@@ -1,5 +1,6 @@
-"""The robot's side of a job: the robot, its clock and its inference worker, checked against the bundle."""
+"""The robot's side of a job: the robot, its clock, the console and the inference worker."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -7,9 +8,13 @@ from dataclasses import dataclass
 import torch
 
 from robot_rl.actor.chunks import BaseActions
-from robot_rl.actor.loop import Actor
+from robot_rl.actor.loop import Actor, Pilot
+from robot_rl.actor.view import View
+from robot_rl.console.desk import Desk
+from robot_rl.console.server import serve_console
 from robot_rl.core.clock import LockstepClock, RealtimeClock
 from robot_rl.core.errors import InputError
+from robot_rl.core.jogging import Jog
 from robot_rl.core.lag import with_lag_of
 from robot_rl.core.motion import MotionModel
 from robot_rl.core.protocols import Clock, Robot, Simulated
@@ -19,17 +24,22 @@ from robot_rl.policies.residual import Corrector
 from robot_rl.recipes.children import inference_process
 from robot_rl.recipes.config import Recipe
 
+_log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Rig:
     recipe: Recipe
     robot: Robot
+    view: View
+    """The robot as actors drive it."""
     clock: Clock
-    server: str
+    desk: Desk
+    server: str = ""
 
     @contextmanager
     def actor(self, corrector: Corrector) -> Iterator[Actor]:
-        config, safety, spec = self.recipe.actor, self.recipe.safety, self.robot.spec
+        config, safety, spec = self.recipe.actor, self.recipe.safety, self.view.spec
         client = InferenceClient(self.server, self.clock, config.delay, config.patience, config.delay_jitter)
         with closing(client):
             require_match(corrector.encoder.spec, spec, "the bundle")
@@ -37,20 +47,26 @@ class Rig:
             # The policy learned from states that were rolled forward with its own lag.
             motion = MotionModel(with_lag_of(spec, client.spec), safety.workspace)
             guess = max(config.delay + config.delay_jitter, 0 if self.clock.lockstep else 1)
-            base = BaseActions(config, motion, client, guess)
-            yield Actor(config, safety, self.robot, self.clock, base, corrector)
+            pilot = Pilot(BaseActions(config, motion, client, guess), corrector)
+            yield Actor(config, safety, self.view, self.clock, pilot)
 
 
 @contextmanager
-def open_rig(recipe: Recipe, server: str | None = None) -> Iterator[Rig]:
-    """Without the address of a `server`, inference runs in a child process."""
+def open_rig(recipe: Recipe, server: str | None = None, *, policy: bool = True) -> Iterator[Rig]:
+    """Without the address of a `server`, inference runs in a child process. Without a `policy`, none does."""
     torch.set_num_threads(1)  # One frame at a time: more threads only contend with the other processes.
-    spec = recipe.load_bundle().spec
-    MotionModel(spec, recipe.safety.workspace)  # A bad workspace is refused before anything starts.
+    if spec := recipe.load_bundle().spec if policy else None:
+        MotionModel(spec, recipe.safety.workspace)  # A bad workspace is refused before anything starts.
     clock = LockstepClock() if recipe.clock == "lockstep" else RealtimeClock()
     with ExitStack() as stack:
         robot = stack.enter_context(closing(recipe.robot(clock)))
         if clock.lockstep and not isinstance(robot, Simulated):
             raise InputError('the lockstep clock is for simulated robots only; set clock = "realtime"')
-        require_match(spec, robot.spec, "the bundle")
-        yield Rig(recipe, robot, clock, server or stack.enter_context(inference_process(recipe)))
+        view = View(robot, recipe.cameras.crops)
+        if spec:
+            require_match(spec, view.spec, "the bundle")
+            server = server or stack.enter_context(inference_process(recipe))
+        desk = Desk(view.spec.rate_hz, Jog(view.spec, 1.0).axes, recipe.actor.name)
+        if recipe.console.enabled:
+            _log.info("Console: %s", stack.enter_context(serve_console(desk, recipe.console)))
+        yield Rig(recipe, robot, view, clock, desk, server or "")

@@ -22,6 +22,8 @@ def require_resumable(run: RunFolder, recipe: Recipe) -> None:
     if not run.store.exists():
         require_absent(run.recipe, run.bundle, run.checkpoint)
         return
+    if Bundle.exists(run.bundle) and not Bundle.load(run.bundle).parts:
+        raise InputError(f"{run.root} holds a recording; choose another --out, and `data import` it there")
     was = load_recipe(run.recipe)
     learner = replace(was.learner, critics=recipe.learner.critics, hidden=recipe.learner.hidden)
     names = "bundle", "seed", "robot", "policy", "lerobot", "reward", "residual"

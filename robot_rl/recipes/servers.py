@@ -45,7 +45,7 @@ def open_learner(recipe: Recipe, out: Path) -> Iterator[Learner]:
     bundle, practice = recipe.load_bundle(), recipe.practice
     policy = load_corrector(bundle, recipe.residual).policy
     guard = DoneGuard(bundle.spec, recipe.done.threshold, recipe.done.frames, recipe.done.state)
-    experience = Experience(bundle.spec, policy, recipe.seed)
+    experience = Experience(bundle.spec, policy, recipe.seed, recipe.help.replay)
     labeller = Labeller(bundle.spec, experience, recipe.reward(bundle), guard)
     schedule = RewardSchedule(practice.demonstrations, practice.refit_every, practice.shaping)
     agent, run = Agent(policy, recipe.learner), RunFolder(out)

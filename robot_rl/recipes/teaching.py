@@ -1,9 +1,7 @@
 """A run or a LeRobot dataset as demonstrations for fine-tuning: which of its ticks are worth imitating."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,28 +9,14 @@ import numpy as np
 from robot_rl.console.terminal import progress
 from robot_rl.core.errors import InputError
 from robot_rl.core.motion import MotionModel
-from robot_rl.core.spec import RobotSpec, require_match
+from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array
-from robot_rl.data.dataset import DatasetEpisode, read_dataset
-from robot_rl.data.dataset_metadata import INTERVENTION, Info
-from robot_rl.data.fitting import require_fit, require_size, states_and_actions
+from robot_rl.data.fitting import require_size
 from robot_rl.data.frame_cache import FrameCache
-from robot_rl.data.hub import locate_dataset
+from robot_rl.data.logs import Log, open_logs
 from robot_rl.data.overview import cause_of, first_cause
 from robot_rl.data.recordings import Recording
-from robot_rl.data.run import RunFolder
-from robot_rl.data.run_episodes import RunEpisode, read_run
 from robot_rl.policies.lessons import Demonstrations
-
-
-@dataclass(frozen=True)
-class _Log:
-    states: Array
-    executed: Array
-    human: Array
-
-
-type _Source = list[tuple[Recording, Callable[[], _Log]]]
 
 
 @contextmanager
@@ -40,9 +24,9 @@ def open_demonstrations(
     source: str, spec: RobotSpec, scratch: Path
 ) -> Iterator[tuple[Demonstrations, dict[str, str]]]:
     """Also gives what is wrong with each episode that could not be read. Frames are cached in `scratch`."""
-    episodes, broken = _open(source, spec)
+    episodes, broken = open_logs(source, spec)
     motion = MotionModel(spec)
-    logs: list[_Log] = []
+    logs: list[Log] = []
     taught: list[Array] = []
     instructions: list[str] = []
     with ExitStack() as stack:
@@ -89,33 +73,3 @@ def _cache(episode: Recording, spec: RobotSpec, frames: Mapping[str, FrameCache]
         require_size(images, spec)
         for name, cache in frames.items():
             cache.append(images[name])
-
-
-def _open(source: str, spec: RobotSpec) -> tuple[_Source, dict[str, str]]:
-    folder = RunFolder(Path(source).expanduser().absolute())
-    if folder.store.is_file():
-        run = read_run(folder)
-        require_match(run.spec, spec, f"the run {source}")
-        return [(episode, partial(_run_log, episode)) for episode in run.episodes], dict(run.broken)
-    dataset = read_dataset(locate_dataset(source))
-    require_fit(source, dataset.info, spec)
-    return [(e, partial(_dataset_log, e, dataset.info, spec)) for e in dataset.episodes], dict(dataset.broken)
-
-
-def _run_log(episode: RunEpisode) -> _Log:
-    rows = []
-    for tick in episode.ticks():
-        if tick.executed is None or not np.isfinite([*tick.state, *tick.executed]).all():
-            raise InputError(f"tick {tick.index} has no finite state and command")
-        rows.append((tick.state, tick.executed, tick.control == "human"))
-    states, executed, human = zip(*rows, strict=True)
-    return _Log(np.array(states, np.float32), np.array(executed, np.float32), np.array(human))
-
-
-def _dataset_log(episode: DatasetEpisode, info: Info, spec: RobotSpec) -> _Log:
-    """Only our own exports tell demonstrations from practice, and they have the takeover flags."""
-    flagged = INTERVENTION in info.features and not episode.demonstration
-    human = (
-        episode.numbers(INTERVENTION)[:, 0] > 0 if flagged else np.full(episode.length, episode.demonstration)
-    )
-    return _Log(*states_and_actions(episode, info, spec), human)

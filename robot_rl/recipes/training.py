@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from robot_rl.console.report import write_report
+from robot_rl.core.errors import Stopped
 from robot_rl.core.protocols import Simulated
 from robot_rl.data.bundle import Bundle
 from robot_rl.data.files import write_json
@@ -16,18 +17,19 @@ from robot_rl.data.store import EpisodeStore
 from robot_rl.policies.loading import load_corrector
 from robot_rl.recipes.children import learner_process
 from robot_rl.recipes.config import Recipe
-from robot_rl.recipes.evaluation import Evaluation, evaluate_on
+from robot_rl.recipes.evaluation import evaluate_on
 from robot_rl.recipes.practice import practise
 from robot_rl.recipes.pretraining import pretrain
 from robot_rl.recipes.reading import load_recipe
 from robot_rl.recipes.rig import Rig, open_rig
 from robot_rl.recipes.runs import require_resumable
+from robot_rl.recipes.scores import Evaluation
 
 
 @dataclass(frozen=True)
 class Summary:
     success_before: float | None
-    """None on a robot that is not simulated, as nothing there can judge."""
+    """None if the operator stopped the run, is a person, or has a robot that is not simulated."""
     success_after: float | None
     episodes: int
     demonstrations: int
@@ -48,10 +50,10 @@ def train(recipe: Recipe, out: Path) -> Summary:
         with learner_process(recipe, run.root) as learner:
             if before is None:
                 before = _score(rig, recipe.load_bundle(), run, "before")
-            _, late_ticks = practise(rig, teleop, learner)
+            _, late_ticks = practise(rig, teleop, learner, run.store)
         after = _score(rig, Bundle.load(run.bundle), run, "after")
     with closing(EpisodeStore(run.store)) as store:
-        outcomes = store.outcomes()
+        outcomes = [outcome for outcome in store.outcomes() if not outcome.discarded]
     practice = [outcome for outcome in outcomes if not outcome.demonstration]
     ticks_a_minute = 60 * rig.robot.spec.rate_hz
     summary = Summary(
@@ -91,9 +93,12 @@ def _scored_before(run: RunFolder, recipe: Recipe) -> float | None:
 
 
 def _score(rig: Rig, bundle: Bundle, run: RunFolder, when: str) -> float | None:
-    if not isinstance(rig.robot, Simulated):
+    if rig.recipe.attended or rig.desk.stopped or not isinstance(rig.robot, Simulated):
         return None
     corrector, episodes = load_corrector(bundle, rig.recipe.residual), rig.recipe.practice.evaluation_episodes
-    evaluation = evaluate_on(rig, corrector, episodes, f"Evaluating {when}", run.video(when))
+    try:
+        evaluation = evaluate_on(rig, corrector, episodes, f"Evaluating {when}", run.video(when))
+    except Stopped:
+        return None
     write_json(run.evaluation(when), evaluation)
     return evaluation.success

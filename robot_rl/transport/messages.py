@@ -4,7 +4,7 @@ import msgspec
 
 from robot_rl.core.bounds import Count
 from robot_rl.core.spec import RobotSpec
-from robot_rl.core.types import Outcome, Tick, Timing
+from robot_rl.core.types import Assessment, Outcome, Tick, Timing
 
 PROTOCOL = 1
 
@@ -40,8 +40,8 @@ class Welcome(_Message, frozen=True):
     """The actor's first unused episode number."""
     demonstrations_due: int
     """Successful demonstrations that the learner still needs."""
-    practised: int
-    """Practice episodes that the learner has from this actor."""
+    outcomes: list[Outcome]
+    """Those that the learner has from this actor."""
     weights: Weights
 
 
@@ -53,6 +53,12 @@ class OutcomeReport(_Message, frozen=True):
     outcome: Outcome
 
 
+class Amendment(_Message, frozen=True):
+    """The operator has changed the verdict on an episode that was reported, or discarded it."""
+
+    outcome: Outcome
+
+
 class Ack(_Message, frozen=True):
     """The learner has stored a report. There is one for each, in order."""
 
@@ -60,6 +66,22 @@ class Ack(_Message, frozen=True):
     done: bool
     """The guarded done of the reported tick."""
     weights: Weights | None
+    assessment: Assessment | None = None
+    """Of the episode's newest labelled tick, which is an earlier one if the reward model is slow."""
+    demonstrations_due: int = 0
+    updates: int = 0
+    reward_backlog: int = 0
+
+
+class Ping(_Message, frozen=True):
+    """Asks what the learner trains, without joining it."""
+
+    protocol: int
+
+
+class Pong(_Message, frozen=True):
+    spec: RobotSpec
+    encoder_version: str
 
 
 class Describe(_Message, frozen=True):
@@ -107,7 +129,10 @@ Message = (
     | Welcome
     | TickReport
     | OutcomeReport
+    | Amendment
     | Ack
+    | Ping
+    | Pong
     | Describe
     | Description
     | ChunkRequest

@@ -73,7 +73,7 @@ def weights(version, bias):
 
 def join(server, policy, lockstep):
     message = Join(PROTOCOL, "robot", SPEC, "e", lockstep)
-    welcome = Welcome(0, 0, 0, weights(1, 0.25))
+    welcome = Welcome(0, 0, [], weights(1, 0.25))
     return connect(server, lambda *_: welcome, lambda: LearnerLink(server.address, message, policy, 600))
 
 

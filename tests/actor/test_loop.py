@@ -3,7 +3,8 @@ import pytest
 
 from robot_rl.actor.chunks import BaseActions
 from robot_rl.actor.config import ActorConfig
-from robot_rl.actor.loop import Actor, Episode
+from robot_rl.actor.episode import Episode
+from robot_rl.actor.loop import Actor, Pilot
 from robot_rl.actor.safety import SafetyConfig
 from robot_rl.core.clock import LockstepClock
 from robot_rl.core.motion import MotionModel
@@ -19,7 +20,7 @@ def run(hand=None, chunks=None, learner=None, bias=0.0, robot=None, demonstratio
     corrector.policy.net[-1].bias.data[0] = bias
     config = ActorConfig(delay=chunks.delay, max_ticks=24, exploration=0.0)
     base = BaseActions(config, MotionModel(robot.spec), chunks, chunks.delay)
-    actor = Actor(config, SafetyConfig(), robot, robot.clock, base, corrector)
+    actor = Actor(config, SafetyConfig(), robot, robot.clock, Pilot(base, corrector))
     actor.run(Episode(0, 0, demonstration, Hand(hand or {}), learner))
     assert [tick.executed for tick in learner.ticks if tick.executed] == robot.commands
     return learner.ticks

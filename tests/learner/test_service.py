@@ -5,10 +5,11 @@ import pytest
 from msgspec.structs import replace
 
 from robot_rl.core.errors import InputError
+from robot_rl.core.types import Outcome
 from robot_rl.data.store import EpisodeStore
 from robot_rl.recipes.reading import load_recipe
 from robot_rl.recipes.servers import open_learner
-from robot_rl.transport.messages import PROTOCOL, Describe, Join, TickReport
+from robot_rl.transport.messages import PROTOCOL, Amendment, Describe, Join, TickReport
 from tests.fakes import SPEC, make_tick, slider_bundle
 from tests.learner.fakes import join, play
 
@@ -104,7 +105,12 @@ def test_resume_restores_the_weights_the_reward_model_and_the_counts(recipe, tmp
     with caplog.at_level("INFO"), open_learner(recipe, tmp_path / "run") as learner:
         assert join(learner, recipe) == before
         assert not any(play(learner, 2, [0, 180, 180], False))
-    assert (before.next_episode, before.demonstrations_due, before.practised, before.weights.version) == (
+    assert (
+        before.next_episode,
+        before.demonstrations_due,
+        len(before.outcomes) - 1,
+        before.weights.version,
+    ) == (
         2,
         0,
         1,
@@ -140,3 +146,49 @@ def test_a_new_run_overwrites_nothing(recipe, tmp_path):
     with pytest.raises(InputError, match="would be overwritten"), open_learner(recipe, tmp_path):
         pass
     assert (tmp_path / "recipe.toml").read_text() == "# mine"
+
+
+def amend(learner, episode, verdict, **fields):
+    outcome = Outcome("robot", episode, episode == 0, 2, 0, False, verdict, **fields)
+    return learner.respond(b"a", Amendment(outcome))
+
+
+def test_an_amended_verdict_is_stored_and_relabels_the_episode(learner, tmp_path):
+    def labels():
+        with closing(EpisodeStore(tmp_path / "run/episodes.sqlite")) as store:
+            return store.outcomes()[1].verdict, store.labels("robot", 1)[-1][4]
+
+    play(learner, 1, [0, 180, 180], True, terminated=True)
+    assert labels() == (True, True)
+    amend(learner, 1, False)
+    assert labels() == (False, False)
+    with pytest.raises(InputError, match="episode 5 has no outcome"):
+        amend(learner, 5, True)
+
+
+def test_a_discarded_episode_teaches_nothing_until_it_is_restored(learner):
+    def drawn():
+        batch = learner._experience.replay.sample(64, 1, 0.9, 0.5, 0.5)
+        return bool((batch.human == 0).any()), bool(batch.winning.any())
+
+    play(learner, 1, [0, 10, 20], True)
+    assert drawn() == (True, True)
+    amend(learner, 1, True, discarded=True)
+    assert drawn() == (False, False)
+    amend(learner, 1, False)
+    assert drawn() == (True, False)
+    assert amend(learner, 0, True, discarded=True).demonstrations_due == 1
+
+
+def test_without_replay_demonstrations_teach_only_the_reward(recipe, tmp_path):
+    with open_learner(replace(recipe, help=replace(recipe.help, replay=False)), tmp_path / "run") as learner:
+        join(learner, recipe)
+        play(learner, 0, [0, 100, 250, 250], True)
+        assert not learner._experience.replay.ready()
+        assert play(learner, 1, [0, 200, 200], True)[-1]
+
+
+def test_an_ack_carries_the_ticks_progress_and_the_critics_view(learner):
+    assessment = learner.respond(b"a", TickReport(make_tick(brightness=51, episode=1))).assessment
+    assert (assessment.index, assessment.progress) == (0, pytest.approx(0.2, abs=0.01))
+    assert assessment.disagreement > 0

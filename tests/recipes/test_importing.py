@@ -66,7 +66,7 @@ def test_the_learner_trains_on_an_import_and_asks_for_no_demonstrations(recipe, 
     join = Join(PROTOCOL, "robot", SPEC, recipe.load_bundle().parts["encoder"].version, True)
     with open_learner(recipe, tmp_path / "run") as learner:
         welcome = learner.respond(b"actor", join)
-    assert (welcome.demonstrations_due, welcome.next_episode, welcome.practised) == (0, 0, 0)
+    assert (welcome.demonstrations_due, welcome.next_episode, welcome.outcomes) == (0, 0, [])
     episodes = read_run(RunFolder(tmp_path / "run")).episodes
     assert [(episode.success, len(episode.labels())) for episode in episodes] == [
         (True, 6),

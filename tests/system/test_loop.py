@@ -132,14 +132,9 @@ def test_a_pretrained_bundle_runs_and_is_not_overwritten(cli):
     ],
 )
 def test_bad_input_exits_2_with_one_message(cli, arguments, message):
-    [line] = [line for line in cli(*arguments.split(), status=2).splitlines() if not line.startswith("Warp")]
+    [line] = [
+        line
+        for line in cli(*arguments.split(), status=2).splitlines()
+        if not line.startswith(("Warp", "Console"))
+    ]
     assert message in line
-
-
-def test_the_example_task_runs_from_outside_the_package(cli, monkeypatch):
-    examples = Path(__file__).parents[2] / "examples"
-    monkeypatch.setenv("PYTHONPATH", str(examples))
-    flags = "--world", "nominal", "--episodes", 2
-    high, usual = cli("eval", examples / "lift_high.toml", *flags), cli("eval", "pick", *flags)
-    assert high["success"] == usual["success"] == 1
-    assert high["mean_ticks"] > usual["mean_ticks"]

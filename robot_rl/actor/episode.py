@@ -1,0 +1,58 @@
+"""What the control loop is given for one episode, and what it tells those who take part."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from robot_rl.core.protocols import Teleop
+from robot_rl.core.types import Array, Control, Observation, Outcome, Tick
+
+
+class Sink(Protocol):
+    """Where ticks go: to the learner, or straight to disk. Only `finish` may wait."""
+
+    def send(self, tick: Tick) -> None: ...
+
+    def done(self, episode: int) -> bool: ...
+
+    def finish(self, outcome: Outcome) -> None:
+        """Returns once the whole episode is stored."""
+
+    def amend(self, outcome: Outcome) -> None:
+        """Replace the outcome of an episode that has ended."""
+
+
+@dataclass(frozen=True)
+class Moment:
+    observation: Observation
+    index: int | None
+    """None while the episode is suspended."""
+    control: Control
+    command: Array | None
+    violations: list[str]
+
+
+class Supervisor(Protocol):
+    suspended: bool
+    """After each poll of the teleop: hold the robot, record nothing, and stop the episode's time."""
+    discarded: bool
+    """After the verdict: learn nothing from this episode."""
+
+    def saw(self, moment: Moment) -> None: ...
+
+
+@dataclass(frozen=True)
+class Episode:
+    number: int
+    seed: int
+    demonstration: bool = False
+    teleop: Teleop | None = None
+    sink: Sink | None = None
+    stop: Callable[[], bool] = lambda: False
+    """Asked once a tick whether to cut the episode short."""
+    explore: bool = False
+    supervisor: Supervisor | None = None
+    roll_in: Sequence[Array] = ()
+    """Commands that are sent first, to bring back a moment of an earlier episode. A takeover ends them."""
+    uncorrected: int = 0
+    """For so many ticks the VLA drives alone, with no residual and no noise."""

@@ -1,0 +1,153 @@
+"""The operator's web console, on a thread of its own.
+
+A browser asks for each snapshot once it has drawn the last, so a slow one builds up no queue.
+"""
+
+import asyncio
+import base64
+import hashlib
+import logging
+import secrets
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from threading import Thread
+from typing import Any
+
+import msgspec
+from aiohttp import WSMsgType, web
+
+from robot_rl.console.access import guard, is_loopback
+from robot_rl.console.desk import ConsoleConfig, Desk, Hand, Order
+from robot_rl.console.ledger import rates
+from robot_rl.core.errors import InputError
+from robot_rl.data.frames import encode_frames
+from robot_rl.data.store import EpisodeStore
+
+_log = logging.getLogger(__name__)
+_PAGE = Path(__file__).parent / "page"
+_BLIND = 1.0
+"""Seconds. A hand that steers by an older picture than this, or was that long on its way, counts as lost."""
+_LISTED = 200
+
+
+class _Look(msgspec.Struct, tag="look"):
+    pass
+
+
+_decode = msgspec.json.Decoder(Hand | Order | _Look).decode
+
+
+@contextmanager
+def serve_console(desk: Desk, config: ConsoleConfig) -> Iterator[str]:
+    """Yields the address to open, token included."""
+    token, local, pages = secrets.token_urlsafe(24), is_loopback(config.host), _Pages(desk)
+    app = web.Application(middlewares=[guard(token, local)])
+    app.add_routes(
+        [web.get("/", pages.index), web.get("/live", pages.live), web.get("/replay", pages.replay)]
+    )
+    runner, loop = web.AppRunner(app, access_log=None, shutdown_timeout=0.2), asyncio.new_event_loop()
+    thread = Thread(target=loop.run_forever, name="console", daemon=True)
+    thread.start()
+
+    def wait(work: Any) -> None:
+        asyncio.run_coroutine_threadsafe(work, loop).result()
+
+    try:
+        wait(runner.setup())
+        try:
+            wait(web.TCPSite(runner, config.host, config.port).start())
+        except OSError as error:
+            raise InputError(f"the console cannot listen on {config.host}:{config.port}: {error}") from error
+        if not local:
+            _log.warning("the console is not encrypted: whoever can read this network can drive the robot")
+        host = f"[{config.host}]" if ":" in config.host else config.host
+        yield f"http://{host}:{runner.addresses[0][1]}/?token={token}"
+    finally:
+        wait(runner.cleanup())
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()
+
+
+class _Pages:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        style = (_PAGE / "console.css").read_text("utf-8")
+        script = "\n".join(path.read_text("utf-8") for path in sorted(_PAGE.glob("*.js")))
+        page = (_PAGE / "index.html").read_text("utf-8")
+        self._page = page.replace("/* style */", style).replace("/* script */", script)
+        policy = (
+            f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:; "
+            "connect-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'"
+        )
+        self._headers = {
+            "Content-Security-Policy": policy,
+            "Referrer-Policy": "no-referrer",
+            "Cache-Control": "no-store",
+        }
+
+    async def index(self, request: web.Request) -> web.Response:
+        return web.Response(text=self._page, content_type="text/html", headers=self._headers)
+
+    async def live(self, request: web.Request) -> web.WebSocketResponse:
+        socket, client = web.WebSocketResponse(max_msg_size=2**13, compress=False), object()
+        await socket.prepare(request)
+        showing: asyncio.Task[None] | None = None
+        async for frame in socket:
+            try:
+                message = _decode(frame.data if frame.type == WSMsgType.TEXT else "")
+            except msgspec.DecodeError as error:
+                await socket.close(code=1008, message=str(error).encode("ascii", "replace")[:120])
+                break
+            now = time.monotonic()
+            if isinstance(message, Order):
+                self._desk.order(message)
+            elif isinstance(message, Hand):
+                blind = message.engaged and now - message.seen > _BLIND
+                self._desk.hear(client, Hand(engaged=False, lost=True) if blind else message, now)
+            elif showing is None or showing.done():  # Apart, so that a picture never holds up a key.
+                showing = asyncio.create_task(self._show(socket))
+        if showing:
+            showing.cancel()
+        return socket
+
+    async def replay(self, request: web.Request) -> web.Response:
+        try:
+            episode, index = (int(request.query[key]) for key in ("episode", "tick"))
+            shown = await asyncio.to_thread(self._past, episode, index)
+        except (KeyError, ValueError, OverflowError) as error:
+            raise web.HTTPNotFound(text=f"This tick cannot be shown: {error}") from error
+        return web.Response(body=msgspec.json.encode(shown), content_type="application/json")
+
+    async def _show(self, socket: web.WebSocketResponse) -> None:
+        with suppress(ConnectionError):
+            await socket.send_str(await asyncio.to_thread(self._snapshot))
+
+    def _snapshot(self) -> str:
+        desk = self._desk
+        snapshot: Mapping[str, Any] = {
+            "stamp": time.monotonic(),
+            "status": desk.status,
+            "frames": encode_frames(desk.images),
+            "picture": encode_frames(desk.picture),
+            "outcomes": desk.outcomes[-_LISTED:],
+            "rates": rates(desk.outcomes),
+            "setup": desk.setup,
+            "axes": desk.axes,
+            "rate_hz": desk.rate_hz,
+            "stopped": desk.stopped,
+        }
+        return msgspec.json.encode(snapshot).decode()
+
+    def _past(self, episode: int, index: int) -> dict[str, Any]:
+        if self._desk.store is None:
+            raise InputError("the episodes are stored on the learner's machine")
+        with closing(EpisodeStore(self._desk.store)) as store:
+            tick = store.tick(self._desk.actor, episode, index)
+        return {"frames": tick.frames, "control": tick.control, "instruction": tick.instruction}
+
+
+def _hash(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

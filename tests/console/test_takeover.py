@@ -1,0 +1,58 @@
+import pytest
+from msgspec.structs import replace
+
+from robot_rl.console.desk import Desk, Hand
+from robot_rl.console.takeover import Takeover
+from robot_rl.core.types import TeleopInput
+from tests.fakes import SPEC, floats
+
+IDLE, NONE, STATE = Hand(engaged=False), TeleopInput(), floats(0, 0, 0.5)
+
+
+def test_keys_move_at_the_set_speed_and_leave_the_gripper_until_it_is_asked():
+    takeover = Takeover(SPEC, speed=0.5)
+    hands = [Hand(True, [1.0]), Hand(True, [-0.5], grip=-1), Hand(True), IDLE, Hand(True)]
+    found = [takeover.choose(hand, NONE, STATE, False) for hand in hands]
+    assert [None if a is None else a.tolist() for a in found] == [
+        [0.25, 0.5],
+        [-0.125, 0],
+        [0, 0],
+        None,
+        [0, 0.5],
+    ]
+
+
+def test_a_device_that_is_lost_matters_only_if_it_was_driving():
+    takeover, lost = Takeover(SPEC, 0.5), TeleopInput(lost=True)
+    takeover.choose(IDLE, lost, STATE, False)
+    assert not takeover.lost
+    for device, latched in [(TeleopInput(floats(0.1, 0)), False), (lost, True), (NONE, True)]:
+        takeover.choose(IDLE, device, STATE, False)
+        assert takeover.lost == latched
+    assert takeover.choose(Hand(True), NONE, STATE, False) is not None
+    assert not takeover.lost
+
+
+def test_a_leader_drives_only_while_clutched_and_from_where_the_robot_is():
+    joint = replace(SPEC.action[0], name="elbow", mode="absolute", low=-5, high=5)
+    takeover = Takeover(replace(SPEC, action=(joint, SPEC.action[1])), 0.5)
+
+    def lead(hand, elbow):
+        return takeover.choose(hand, TeleopInput(floats(elbow, 0.25), offered=True), floats(1, 1, 0.5), False)
+
+    assert lead(IDLE, 3) is None
+    assert lead(Hand(True), 3) == pytest.approx([1, 0.25])
+    assert lead(Hand(True), 3.5) == pytest.approx([1.5, 0.25])
+    assert lead(IDLE, 4) is None
+    assert lead(Hand(True), -2) == pytest.approx([1, 0.25])
+
+
+def test_one_tab_drives_at_a_time_and_silence_is_not_letting_go():
+    desk = Desk(10, [], "robot")
+    desk.hear("first", Hand(True, [1.0]), 0.0)
+    desk.hear("second", Hand(True, [-1.0]), 0.01)
+    desk.hear("second", IDLE, 0.02)
+    assert desk.hand(0.05).axes == [1.0]
+    assert desk.hand(0.1) == Hand(engaged=False, lost=True)
+    desk.hear("second", Hand(True, [-1.0]), 0.2)
+    assert desk.hand(0.2).axes == [-1.0]
