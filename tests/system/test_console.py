@@ -94,6 +94,7 @@ def test_an_operator_corrects_judges_and_stops_a_run(start, browser, tmp_path):
     begin()
     keys.down("Space")
     expect(control).to_have_text("Operator is driving")
+    eventually(lambda: of(2, "human"))
     page.close()
     page = browser.new_page()
     page.goto(address)

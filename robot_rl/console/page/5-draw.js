@@ -24,7 +24,7 @@ function drawHealth({ status, rate_hz }) {
   if (delay_ticks !== null) rows.push(["Inference delay", `${Math.round((1000 * delay_ticks) / rate_hz)} ms, ${status.inference}`]);
   if (learner) {
     const silent = learner.silent_seconds > 2;
-    rows.push(["Learner link", silent ? `silent for ${Math.round(learner.silent_seconds)} s` : `${learner.unacknowledged} ticks on the way`, silent]);
+    rows.push(["Learner link", silent ? `silent for ${Math.round(learner.silent_seconds)} s` : `${learner.unacknowledged} ${learner.unacknowledged === 1 ? "tick" : "ticks"} on the way`, silent]);
     rows.push(["Learner", `${learner.updates} updates` + (learner.reward_backlog ? `, ${learner.reward_backlog} unlabelled` : "")]);
   }
   rows.push(["Late ticks", status.late_ticks]);
