@@ -69,6 +69,7 @@ def train(out: Path) -> None:
         learner_process(recipe, out / "run") as learner,
     ):
         practise(rig, teleop, learner)
+    print(json.dumps(asdict(evaluate(paced({"bundle": out / "run/bundle"}, NUDGED), 30))))
 
 
 def speed(out: Path) -> None:

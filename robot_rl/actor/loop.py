@@ -114,7 +114,8 @@ class Actor:
         rng: np.random.Generator,
     ) -> _Step:
         """The policy is consulted on every tick, whoever is to have `control`."""
-        queued, features, residual = None, np.zeros(0), None
+        queued, residual = None, None
+        features: Array = np.zeros(0)
         action = None if control == "hold" else given
         if pilot := self.pilot:
             if not self._safety.fault(observation, self._clock.now()):

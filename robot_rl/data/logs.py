@@ -55,7 +55,7 @@ def _run_log(episode: RunEpisode) -> Log:
 
 def _dataset_log(episode: DatasetEpisode, info: Info, spec: RobotSpec) -> Log:
     """Only our own exports tell demonstrations from practice, and they have the takeover flags."""
-    human = np.full(episode.length, episode.demonstration)
+    human: Array = np.full(episode.length, episode.demonstration)
     if INTERVENTION in info.features and not episode.demonstration:
         human = episode.numbers(INTERVENTION)[:, 0] > 0
     return Log(*states_and_actions(episode, info, spec), human)

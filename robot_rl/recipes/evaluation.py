@@ -55,7 +55,7 @@ def compare(recipe: Recipe, against: str, episodes: int, server: str | None = No
     scores, trials = _side_by_side(
         [recipe, msgspec.structs.replace(recipe, bundle=against)], episodes, server
     )
-    return comparison(*scores, *trials)
+    return comparison(scores[0], scores[1], trials[0], trials[1])
 
 
 def evaluate_on(
