@@ -25,7 +25,7 @@ class Request:
     chunk: int
     asked: int
     start: int
-    """The tick of the chunk's first action. In `sync` it is a guess, and the chunk starts when it comes."""
+    """The tick of the chunk's first action, unless the robot waits for it."""
     future_state: Array
     lead: int = 0
     committed: Array | None = None
@@ -58,6 +58,8 @@ class Scheduler:
         self._in_flight: Request | None = None
         self._last: Queued | None = None
         self._handover = self._chunks = 0
+        self._standing = True
+        """Nothing was queued when the request in flight went out."""
 
     @property
     def latency(self) -> int:
@@ -74,6 +76,7 @@ class Scheduler:
         self._handover = start + self._horizon
         if self._mode == "sync":
             self._queue.clear()
+        self._standing = not self._queue
         if self._mode == "rollforward":
             for pending in map(self._queue.get, range(tick, start)):
                 state = self._motion.step(state, pending.action if pending else self._motion.hold(state))
@@ -94,7 +97,8 @@ class Scheduler:
         self._in_flight = None
         self._latencies.append(tick - request.asked)
         start = request.start
-        if self._mode == "sync":
+        # A robot that stood still has not run ahead of a late chunk, so it loses none of its actions.
+        if self._mode == "sync" or (self._standing and start < tick < start + len(actions)):
             start, self._handover = tick, tick + self._horizon
         state, before = request.future_state, self._queue.get(start - 1) or self._last
         previous = (before.action, before.settling) if before else (self._motion.hold(state), 0)

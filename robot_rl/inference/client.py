@@ -26,8 +26,6 @@ class InferenceClient:
         self._client.send(Describe(PROTOCOL))
         policy = self._client.wait(Description)
         self.spec, self.version, self.timing = policy.spec, policy.version, policy.timing
-        self.seconds: list[float] = []
-        """What each call took in the worker."""
 
     def request(self, tick: int, chunk: int, query: Query) -> None:
         self._client.send(pack(chunk, query))
@@ -42,7 +40,6 @@ class InferenceClient:
                     raise self._client.silence()
                 return
             self._asked.pop(0)
-            self.seconds.append(reply.seconds)
             channels = len(self.spec.action)
             if {len(action) for action in reply.actions} != {channels}:
                 raise InputError(f"the policy must return a chunk of shape (ticks, {channels})")

@@ -1,6 +1,5 @@
 """The inference worker: answers chunk requests with a frozen policy, as many at once as are waiting."""
 
-import time
 from collections.abc import Sequence
 
 from robot_rl.core.errors import InputError
@@ -26,16 +25,15 @@ class InferenceWorker:
             return [reply for message in messages for reply in self.respond([message])]
 
     def _chunks(self, requests: Sequence[ChunkRequest]) -> list[ChunkReply]:
-        policy, began = self._policy, time.monotonic()
+        policy = self._policy
         chunks = policy.predict([unpack(request, policy.spec, policy.timing) for request in requests])
         if chunks.ndim != 3 or chunks.shape[::2] != (len(requests), len(policy.spec.action)):
             raise InputError(
                 f"the policy must return chunks of shape "
                 f"({len(requests)}, ticks, {len(policy.spec.action)}), not {chunks.shape}"
             )
-        seconds = time.monotonic() - began
         return [
-            ChunkReply(request.chunk, chunk.tolist(), seconds, len(requests))
+            ChunkReply(request.chunk, chunk.tolist(), len(requests))
             for request, chunk in zip(requests, chunks, strict=True)
         ]
 

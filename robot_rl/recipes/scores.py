@@ -29,6 +29,8 @@ class Evaluation:
     late_ticks: int
     stalled_ticks: int
     """Ticks on which the robot waited for a chunk, other than an episode's first."""
+    delay_ticks: int | None
+    """Of inference, as last measured."""
     ticks_to_finish: float | None
     """The mean of the successes."""
     ticks_interval: tuple[float, float] | None
@@ -58,6 +60,7 @@ def evaluation(trials: Mapping[int, Trial], actor: Actor) -> Evaluation:
         blunders=fmean(trial.blunder for trial in trials.values()),
         late_ticks=actor.late_ticks,
         stalled_ticks=actor.stalled_ticks,
+        delay_ticks=actor.pilot.base.latency if actor.pilot else None,
         ticks_to_finish=round(fmean(finished), 2) if finished else None,
         ticks_interval=_interval_of_mean(finished),
     )

@@ -117,10 +117,8 @@ class ChunkRequest(_Message, frozen=True):
 class ChunkReply(_Message, frozen=True):
     chunk: int
     actions: list[list[float]]
-    seconds: float
-    """What the policy took over the batch."""
     batch: int
-    """How many requests it had."""
+    """How many requests were answered in the same call."""
 
 
 Message = (

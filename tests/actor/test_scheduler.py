@@ -32,9 +32,10 @@ def play(mode, latencies, guess, ticks=60, voids=()):
     st.sets(st.integers(0, 59), max_size=4),
 )
 def test_an_action_runs_on_its_own_tick_and_never_outlives_a_void(mode, latencies, voids):
-    for tick, queued in enumerate(play(mode, cycle(latencies), 2, voids=voids)):
+    played = play(mode, cycle(latencies), 2, voids=voids)
+    for tick, queued in enumerate(played):
         if queued:
-            assert mode == "sync" or queued.action[0] == tick
+            assert queued.action[0] == tick or mode == "sync" or not played[queued.asked], "unless at rest"
             assert not any(queued.asked < void <= tick for void in voids)
 
 
@@ -53,6 +54,12 @@ def test_a_slow_first_inference_expires_and_does_not_set_the_pace():
     played = play("rollforward", [25] + [2] * 99, guess=2)
     assert not any(played[:27])
     assert all(played[27:])
+
+
+def test_a_first_chunk_that_is_a_little_late_runs_whole_and_nothing_stalls_after_it():
+    played = play("rollforward", [12] + [6] * 99, guess=6)
+    assert (played[11], played[12].action[0]) == (None, 6)
+    assert all(played[12:])
 
 
 def test_sync_holds_still_while_it_waits():

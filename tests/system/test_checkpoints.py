@@ -26,4 +26,4 @@ def test_act_practises_as_it_is_and_smolvla_is_tuned_on_that_run_served_and_driv
     shutil.rmtree(base)
     server = json.loads(start("serve", "debug", "--bundle", "tuned").stdout.readline())["address"]
     result = cli("eval", "debug", "--bundle", "tuned", "--server", server, "--episodes", 1)
-    assert result["stalled_ticks"] == 0 < result["mean_ticks"]
+    assert (result["stalled_ticks"], result["delay_ticks"]) == (0, 4), "asynchronous, by default"
