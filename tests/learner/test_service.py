@@ -9,7 +9,7 @@ from robot_rl.core.types import Outcome
 from robot_rl.data.store import EpisodeStore
 from robot_rl.recipes.reading import load_recipe
 from robot_rl.recipes.servers import open_learner
-from robot_rl.transport.messages import PROTOCOL, Amendment, Describe, Join, TickReport
+from robot_rl.transport.messages import PROTOCOL, Amendment, Describe, Join, Ping, Pong, TickReport
 from tests.fakes import SPEC, make_tick, slider_bundle
 from tests.learner.fakes import join, play
 
@@ -192,3 +192,8 @@ def test_an_ack_carries_the_ticks_progress_and_the_critics_view(learner):
     assessment = learner.respond(b"a", TickReport(make_tick(brightness=51, episode=1))).assessment
     assert (assessment.index, assessment.progress) == (0, pytest.approx(0.2, abs=0.01))
     assert assessment.disagreement > 0
+
+
+def test_a_ping_says_what_is_trained_and_displaces_no_actor(learner, recipe):
+    assert learner.respond(b"b", Ping(PROTOCOL)) == Pong(SPEC, recipe.load_bundle().parts["encoder"].version)
+    assert play(learner, 1, [0, 200, 200], True)[-1]

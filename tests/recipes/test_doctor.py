@@ -6,6 +6,8 @@ from types import SimpleNamespace
 import msgspec
 import numpy as np
 import pytest
+from pathlib import Path
+from robot_rl.data.bundle import Bundle
 
 from robot_rl.actor.view import View
 from robot_rl.core.clock import LockstepClock
@@ -279,7 +281,7 @@ def test_latency_is_held_against_the_trained_delay_and_the_chunk(worker, policy,
     ],
 )
 def test_the_learner_is_pinged_and_never_joined(bundle, serve, worker, clock, seconds, changes, start):
-    heard, version = [], slider_bundle().parts["encoder"].version
+    heard, version = [], Bundle.load(Path(bundle)).parts["encoder"].version
 
     def respond(message):
         heard.append(message)

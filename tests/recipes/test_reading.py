@@ -55,7 +55,7 @@ def test_another_class_drops_the_old_options():
         ("--learner.gamma 1.5", "<= 1.0 - at `learner.gamma`"),
         ("--learner.gamma nan", "at `learner.gamma`"),
         ("--delay -1", "at `actor.delay`"),
-        ("--inference fast", "'actor.inference' must be one of naive, rollforward, sync"),
+        ("--inference fast", "'actor.inference' must be one of auto, naive, rollforward, rtc, sync"),
         ("--actor 3", "at `actor`"),
         ("--actor.delay", "needs a value"),
         ("stray", "unexpected argument"),

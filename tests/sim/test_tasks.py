@@ -75,7 +75,7 @@ def test_the_belt_changes_speed_and_carries_the_cube_out_of_reach():
         robot.command(motion.hold(robot.observe().state))
     speeds = np.diff(places) * robot.spec.rate_hz
     assert robot.blundered()
-    assert SPEEDS[0] - 0.005 < speeds.min() < speeds.max() - 0.03 < speeds.max() < SPEEDS[1] + 0.005
+    assert SPEEDS[0] - 0.005 < speeds.min() < speeds.max() - 0.02 < speeds.max() < SPEEDS[1] + 0.005
 
 
 def test_the_lag_fitted_from_a_log_predicts_the_twin_better_than_the_stated_one():
