@@ -1,19 +1,19 @@
 from contextlib import ExitStack, closing
 from importlib import metadata
+from pathlib import Path
 from threading import Event, Thread
 from types import SimpleNamespace
 
 import msgspec
 import numpy as np
 import pytest
-from pathlib import Path
-from robot_rl.data.bundle import Bundle
 
 from robot_rl.actor.view import View
 from robot_rl.core.clock import LockstepClock
 from robot_rl.core.errors import InputError
 from robot_rl.core.spec import Camera
 from robot_rl.core.types import Observation, Timing
+from robot_rl.data.bundle import Bundle
 from robot_rl.data.references import save_references
 from robot_rl.inference.worker import InferenceWorker
 from robot_rl.recipes.config import Recipe
