@@ -11,7 +11,7 @@ from huggingface_hub import snapshot_download
 from PIL import Image
 from safetensors.torch import load_model
 
-from robot_rl.core.errors import InputError
+from robot_rl.core.errors import needs_lerobot
 from robot_rl.core.protocols import Embedder
 from robot_rl.core.types import Array, Images
 from robot_rl.data.bundle import Bundle
@@ -33,14 +33,9 @@ class LeRobotReward(Calibrated):
 
     def __init__(self, bundle: Bundle, model: str, cameras: Sequence[str] | None = None) -> None:
         super().__init__()
-        try:
+        with needs_lerobot(f"the reward model {model!r}"):
             from lerobot.configs.rewards import RewardModelConfig
             from lerobot.rewards import get_reward_model_class
-        except ImportError as error:
-            raise InputError(
-                f"the reward model {model!r} needs LeRobot ({error}); "
-                "in a checkout, run: pip install -c constraints.txt '.[lerobot]'"
-            ) from error
         available = chosen_cameras(bundle, cameras)
         with loading(model):
             folder = _fetch(model, _DESCRIPTION)

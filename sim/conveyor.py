@@ -7,10 +7,9 @@ import numpy as np
 
 from robot_rl.core.types import Array
 from robot_rl.sim import cubes
-from robot_rl.sim.controls import Controls
-from robot_rl.sim.cubes import COLOURS, HALF_SIDE
+from robot_rl.sim.cubes import COLOURS
 from robot_rl.sim.panda import TOOL
-from robot_rl.sim.pick import LIFTED
+from robot_rl.sim.pick import Lifting, LiftTruth
 
 SPEEDS = (0.03, 0.09)
 """The belt's slowest and fastest, in metres a second along y."""
@@ -24,16 +23,11 @@ _FORESIGHT = 0.2
 
 
 @dataclass(frozen=True)
-class ConveyorTruth:
-    tool: Array
-    cube: Array
+class ConveyorTruth(LiftTruth):
     speed: float
-    width: float
-    held: bool
 
 
-class Conveyor:
-    controls = Controls(speed=0.025)
+class Conveyor(Lifting):
     objects = ("cube",)
     instructions = ("take the cube off the belt",)
 
@@ -68,16 +62,8 @@ class Conveyor:
             held=cubes.fingers_on(model, data, "cube") == 2,
         )
 
-    def succeeded(self, truth: ConveyorTruth) -> bool:
-        return bool(truth.held and truth.cube[2] - HALF_SIDE > LIFTED)
-
     def blundered(self, truth: ConveyorTruth) -> bool:
         return bool(truth.cube[1] > _END)
-
-    def remaining(self, truth: ConveyorTruth) -> float:
-        lift = max(0.0, LIFTED + HALF_SIDE - truth.cube[2])
-        reach = 0.0 if truth.held else cubes.way_to_grasp(truth.cube, truth.tool, truth.width)
-        return float(lift + reach) / self.controls.speed
 
     def expert(self, truth: ConveyorTruth, state: Array) -> Array:
         if truth.held and cubes.is_closing(state):
@@ -85,10 +71,6 @@ class Conveyor:
         goal, gripper = cubes.grasp(truth.cube, state)
         ahead = np.array([0, _FORESIGHT * truth.speed, 0])
         return cubes.steer(goal + ahead, gripper, state, self.controls.speed)
-
-    def hints(self, truth: ConveyorTruth) -> Array:
-        offset = cubes.offset_hints(truth.cube - truth.tool)
-        return np.array([*offset, truth.cube[2] / 0.05 - 1, truth.width / 0.04 - 1], np.float32)
 
     def _speed_wanted(self, time: float) -> float:
         if time >= self._until:

@@ -17,18 +17,39 @@ LIFTED = 0.08
 
 
 @dataclass(frozen=True)
-class PickTruth:
+class LiftTruth:
     tool: Array
     cube: Array
     """The centre of the cube that the instruction names."""
     width: float
     held: bool
     """Both fingers touch the named cube."""
+
+
+@dataclass(frozen=True)
+class PickTruth(LiftTruth):
     other_lifted: bool
 
 
-class Pick:
+class Lifting:
+    """What the tasks share whose goal is to lift one cube."""
+
     controls = Controls(speed=0.025)
+
+    def succeeded(self, truth: LiftTruth) -> bool:
+        return bool(truth.held and truth.cube[2] - HALF_SIDE > LIFTED)
+
+    def remaining(self, truth: LiftTruth) -> float:
+        lift = max(0.0, LIFTED + HALF_SIDE - truth.cube[2])
+        reach = 0.0 if truth.held else cubes.way_to_grasp(truth.cube, truth.tool, truth.width)
+        return float(lift + reach) / self.controls.speed
+
+    def hints(self, truth: LiftTruth) -> Array:
+        offset = cubes.offset_hints(truth.cube - truth.tool)
+        return np.array([*offset, truth.cube[2] / 0.05 - 1, truth.width / 0.04 - 1], np.float32)
+
+
+class Pick(Lifting):
     objects = ("cube0", "cube1", "cube2")
     instructions = tuple(phrase.format(colour) for phrase in PHRASES for colour in COLOURS)
 
@@ -56,16 +77,8 @@ class Pick:
             other_lifted=any(other.xpos[2] - HALF_SIDE > LIFTED / 2 for other in others),
         )
 
-    def succeeded(self, truth: PickTruth) -> bool:
-        return bool(truth.held and truth.cube[2] - HALF_SIDE > LIFTED)
-
     def blundered(self, truth: PickTruth) -> bool:
         return truth.other_lifted
-
-    def remaining(self, truth: PickTruth) -> float:
-        lift = max(0.0, LIFTED + HALF_SIDE - truth.cube[2])
-        reach = 0.0 if truth.held else cubes.way_to_grasp(truth.cube, truth.tool, truth.width)
-        return float(lift + reach) / self.controls.speed
 
     def expert(self, truth: PickTruth, state: Array) -> Array:
         if truth.held and cubes.is_closing(state):
@@ -73,7 +86,3 @@ class Pick:
         else:
             goal, gripper = cubes.grasp(truth.cube, state)
         return cubes.steer(goal, gripper, state, self.controls.speed)
-
-    def hints(self, truth: PickTruth) -> Array:
-        offset = cubes.offset_hints(truth.cube - truth.tool)
-        return np.array([*offset, truth.cube[2] / 0.05 - 1, truth.width / 0.04 - 1], np.float32)

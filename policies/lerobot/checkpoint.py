@@ -7,12 +7,13 @@ from typing import Annotated, Any
 
 import httpx
 import msgspec
-from huggingface_hub import constants, snapshot_download
+from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HFValidationError
 
 from robot_rl.core.errors import InputError
 from robot_rl.data.bundle import FolderPart
 from robot_rl.data.dataset_metadata import ACTION, STATE, read_info
+from robot_rl.data.hub import lerobot_home
 
 KIND = "lerobot"
 _PREFIX = "lerobot:"
@@ -101,7 +102,7 @@ def _training_set(folder: Path) -> TrainingSet | None:
     dataset = _table(folder / "train_config.json").get("dataset")
     if not isinstance(dataset, dict):
         return None
-    home = Path(os.environ.get("HF_LEROBOT_HOME", Path(constants.HF_HOME, "lerobot"))).expanduser()
+    home = lerobot_home()
     try:
         info = read_info(Path(str(dataset.get("root") or home / str(dataset.get("repo_id")))))
     except InputError:

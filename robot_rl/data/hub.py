@@ -14,6 +14,11 @@ from robot_rl.data.dataset_metadata import INFO
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
+def lerobot_home() -> Path:
+    """Where LeRobot records datasets."""
+    return Path(os.environ.get("HF_LEROBOT_HOME", Path(constants.HF_HOME, "lerobot"))).expanduser()
+
+
 def locate_dataset(source: str) -> Path:
     """A folder comes first, then what LeRobot recorded here under that id, then the hub."""
     folder = Path(source).expanduser().absolute()
@@ -23,7 +28,7 @@ def locate_dataset(source: str) -> Path:
         raise InputError(f"{source} is not a run or a LeRobot dataset: it has no episodes.sqlite or {INFO}")
     if not _HUB_ID.fullmatch(source):
         raise InputError(f"there is no folder {source}")
-    home = Path(os.environ.get("HF_LEROBOT_HOME", Path(constants.HF_HOME, "lerobot"))).expanduser()
+    home = lerobot_home()
     if (home / source / INFO).is_file():
         return (home / source).absolute()
     # The description goes first, so that a repository of another kind is not downloaded whole.
