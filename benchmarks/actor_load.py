@@ -1,16 +1,17 @@
 """The actor's own work at 30 Hz with two cameras, beside a learner that is never idle.
 
-    python -m benchmarks.actor_load RUN --out DIR [--minutes 10]
+    python -m benchmarks.actor_load RUN --out DIR [--minutes 10] [--share]
 
 The robot and the operator play back RUN, one of `pick`, since rendering would take a core. A tick's work
-is from its waking to its next sleep. The actor and the VLA share one core, and the learner has the other.
+is from its waking to its next sleep. The actor has one core, and the learner and the VLA have the other.
+With `--share` the VLA runs on the actor's core, and a tick's time includes the VLA's turns on it.
 """
 
 import argparse
 import json
 import os
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from itertools import cycle
 from pathlib import Path
 
@@ -23,7 +24,7 @@ from robot_rl.data.bundle import Bundle
 from robot_rl.data.frames import decode_frames
 from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
-from robot_rl.recipes.children import learner_process
+from robot_rl.recipes.children import inference_process, learner_process
 from robot_rl.recipes.practice import practise
 from robot_rl.recipes.reading import load_recipe
 from robot_rl.recipes.rig import open_rig
@@ -82,31 +83,35 @@ class Echo:
         pass
 
 
-def measure(run: Path, out: Path, minutes: float) -> dict[str, float]:
+def measure(run: Path, out: Path, minutes: float, share: bool = False) -> dict[str, float]:
     Bundle(SPEC, load_recipe("pick").load_bundle().parts).save(out / "start")
     settings = {"bundle": out / "start", "clock": "realtime", "actor.delay": 0, "practice.episodes": 10**6}
     settings |= {"robot.class": "benchmarks.actor_load:Playback", "robot.options.run": str(run)}
     settings |= {"teleop.class": "benchmarks.actor_load:Echo", "learner.updates_per_tick": 100}
     recipe, cores, works = load_recipe("pick", settings), sorted(os.sched_getaffinity(0)), []
-    os.sched_setaffinity(0, cores[1:2])
-    with learner_process(recipe, out / "run") as learner:
+    with ExitStack() as stack:
+        os.sched_setaffinity(0, cores[1:2])
+        learner = stack.enter_context(learner_process(recipe, out / "run"))
+        os.sched_setaffinity(0, cores[:1] if share else cores[1:2])
+        server = stack.enter_context(inference_process(recipe))
         os.sched_setaffinity(0, cores[:1])
-        with open_rig(recipe) as rig, closing(recipe.teleop(rig.robot)) as teleop:
-            observe, sleep, woke = rig.robot.observe, rig.clock.sleep_until, 0.0
+        rig = stack.enter_context(open_rig(recipe, server))
+        teleop = stack.enter_context(closing(recipe.teleop(rig.robot)))
+        observe, sleep, woke = rig.robot.observe, rig.clock.sleep_until, 0.0
 
-            def observing() -> Observation:
-                nonlocal woke
-                woke = time.perf_counter()
-                return observe()
+        def observing() -> Observation:
+            nonlocal woke
+            woke = time.perf_counter()
+            return observe()
 
-            def sleeping(deadline: float) -> None:
-                works.append(1000 * (time.perf_counter() - woke))
-                sleep(deadline)
+        def sleeping(deadline: float) -> None:
+            works.append(1000 * (time.perf_counter() - woke))
+            sleep(deadline)
 
-            rig.robot.observe, rig.clock.sleep_until = observing, sleeping
-            _, late = practise(
-                rig, teleop, learner, RunFolder(out / "run").store, lambda _: len(works) > 60 * 30 * minutes
-            )
+        rig.robot.observe, rig.clock.sleep_until = observing, sleeping
+        _, late = practise(
+            rig, teleop, learner, RunFolder(out / "run").store, lambda _: len(works) > 60 * 30 * minutes
+        )
     shares = {"median_ms": 50, "p99_ms": 99, "worst_ms": 100}
     return {"ticks": len(works), "late": late} | {
         k: np.percentile(works, v).round(2) for k, v in shares.items()
@@ -118,5 +123,6 @@ if __name__ == "__main__":
     parser.add_argument("run", type=Path)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--minutes", type=float, default=10)
+    parser.add_argument("--share", action="store_true")
     given = parser.parse_args()
-    print(json.dumps(measure(given.run.resolve(), given.out.resolve(), given.minutes)))
+    print(json.dumps(measure(given.run.resolve(), given.out.resolve(), given.minutes, given.share)))

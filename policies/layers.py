@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -24,16 +25,16 @@ def weights_of(module: nn.Module) -> dict[str, Array]:
 
 def load_weights(module: nn.Module, weights: Mapping[str, Array]) -> None:
     """Load all of `weights` or none: a missing, extra, misshapen or non-finite one is refused by name."""
-    tensors = {name: torch.tensor(array) for name, array in weights.items()}
     own = module.state_dict()
-    for name in sorted(own.keys() | tensors.keys()):
-        if name not in tensors:
+    for name in sorted(own.keys() | weights.keys()):
+        if name not in weights:
             raise InputError(f"the weights lack {name!r}")
-        if name not in own or own[name].shape != tensors[name].shape:
-            raise InputError(f"the weight {name!r}, of shape {tuple(tensors[name].shape)}, does not fit")
-        if not tensors[name].isfinite().all():
+        if name not in own or own[name].shape != weights[name].shape:
+            raise InputError(f"the weight {name!r}, of shape {weights[name].shape}, does not fit")
+        if not np.isfinite(weights[name]).all():
             raise InputError(f"the weight {name!r} is not finite")
-    module.load_state_dict(tensors)
+    for name, tensor in own.items():  # An actor does this within a tick, and `load_state_dict` is slower.
+        tensor.copy_(torch.tensor(weights[name]))
 
 
 def moments_of(optimiser: torch.optim.Optimizer, prefix: str) -> dict[str, Array]:

@@ -71,9 +71,13 @@ class Corrector:
     def features(self, observation: Observation) -> Array:
         return self.encoder.encode(observation.images, observation.instruction)
 
-    @torch.inference_mode()
     def residual(
         self, features: Array, state: Array, base: Array, noise: float, rng: np.random.Generator
     ) -> Array:
-        scaled = self.policy(torch.from_numpy(self.policy.observe(features, state, base))).numpy()
+        scaled = self._infer(self.policy.observe(features, state, base))
         return self.policy.scaling.change(scaled + noise * rng.standard_normal(len(base), np.float32))
+
+    @torch.inference_mode()
+    def _infer(self, observed: Array) -> Array:
+        scaled: Array = self.policy(torch.from_numpy(observed)).numpy()
+        return scaled

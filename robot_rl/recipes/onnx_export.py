@@ -1,7 +1,5 @@
 """A bundle's small policy as ONNX, with the layout of its input and output."""
 
-import logging
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +8,7 @@ import torch
 
 from robot_rl.core.errors import InputError
 from robot_rl.data.files import write_atomically, write_json
+from robot_rl.policies.compiled import onnx_model
 from robot_rl.policies.loading import MLP, load_mlp, load_whole
 from robot_rl.recipes.config import find_bundle
 from robot_rl.recipes.runs import require_absent
@@ -44,18 +43,8 @@ def export_onnx(source: str, out: Path) -> Exported:
         "state": [{"name": c.name, "unit": c.unit} for c in inputs],
         "action": [{"name": c.name, "unit": c.unit, "mode": c.mode} for c in spec.action],
     }
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            network.eval(),
-            (torch.zeros(2, len(inputs)),),
-            input_names=["state"],
-            output_names=["action"],
-            dynamic_shapes=({0: "batch"},),
-            verbose=False,
-        )
-    assert program is not None
-    model = program.model_proto
+    names = {"input_names": ["state"], "output_names": ["action"]}
+    model = onnx_model(network, torch.zeros(2, len(inputs)), **names, dynamic_shapes=({0: "batch"},))
     for node in model.graph.node:
         node.ClearField("metadata_props")  # Stack traces, with this machine's paths.
     model.metadata_props.add(key="layout", value=msgspec.json.encode(layout).decode())

@@ -21,6 +21,7 @@ from robot_rl.core.motion import MotionModel
 from robot_rl.core.protocols import Clock, Policy, Robot, Simulated, Steered
 from robot_rl.core.spec import require_match
 from robot_rl.inference.client import InferenceClient, LocalChunks
+from robot_rl.policies.compiled import for_real_time
 from robot_rl.policies.loading import MLP
 from robot_rl.policies.residual import Corrector
 from robot_rl.recipes.children import inference_process
@@ -56,7 +57,8 @@ class Rig:
             # The policy learned from states that were rolled forward with its own lag.
             motion = MotionModel(with_lag_of(spec, source.spec), safety.workspace)
             guess = max(config.delay + config.delay_jitter, 0 if self.clock.lockstep else 1)
-            pilot = Pilot(BaseActions(config, motion, source, guess), corrector)
+            fast = corrector if self.clock.lockstep else for_real_time(corrector)
+            pilot = Pilot(BaseActions(config, motion, source, guess), fast)
             yield Actor(config, safety, self.view, self.clock, pilot)
 
 

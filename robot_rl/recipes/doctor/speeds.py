@@ -17,6 +17,7 @@ from robot_rl.core.types import Array, Observation, Query
 from robot_rl.data.bundle import Bundle
 from robot_rl.data.frames import encode_frames
 from robot_rl.inference.client import InferenceClient
+from robot_rl.policies.compiled import for_real_time
 from robot_rl.policies.loading import load_corrector
 from robot_rl.recipes.config import Recipe
 from robot_rl.recipes.doctor.checks import Finding
@@ -30,6 +31,8 @@ _PATIENCE = 5.0
 
 def check_fast_path(recipe: Recipe, bundle: Bundle, watched: Watch, clock: Clock) -> Finding:
     corrector, seen = load_corrector(bundle, recipe.residual), watched.seen[-1]
+    if recipe.clock == "realtime":
+        corrector = for_real_time(corrector)
     base, rng = MotionModel(bundle.spec).hold(seen.state), np.random.default_rng(0)
 
     def tick() -> None:
