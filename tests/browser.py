@@ -4,7 +4,6 @@ import asyncio
 import os
 import re
 import shutil
-import time
 from contextlib import contextmanager
 
 import aiohttp
@@ -30,14 +29,6 @@ def console_address(process):
         if found := re.match(r"Console: (\S+)", line):
             return found[1]
     raise AssertionError("it ended without printing the console's address")
-
-
-def eventually(condition, seconds=60, sleep=time.sleep):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it did not happen"
-        sleep(0.02)
-    return result
 
 
 def send_orders(address, *orders):

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import msgspec
 from msgspec import Meta
 
-from robot_rl.core.errors import InputError, unknown
 from robot_rl.core.franka import Controls
+from robot_rl.core.plugins import read_options
 from robot_rl.core.spec import Camera, RobotSpec
 
 OPEN = 0.08
@@ -39,11 +39,6 @@ class FrankaConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
         spec = Controls(self.speed, self.turn_speed, self.grip, self.rate_hz).spec()
         return msgspec.structs.replace(spec, cameras=cameras)
 
-
-def read_options[T: FrankaConfig](kind: type[T], options: Mapping[str, Any]) -> T:
-    for key in options.keys() - set(kind.__struct_fields__):
-        raise unknown("robot option", key, kind.__struct_fields__)
-    try:
-        return msgspec.convert(options, kind)
-    except msgspec.ValidationError as error:
-        raise InputError(f"robot.options: {str(error).replace('`$.', '`')}") from error
+    @classmethod
+    def read(cls, options: Mapping[str, Any]) -> Self:
+        return read_options(cls, options, "robot option", "robot.options")

@@ -16,7 +16,7 @@ from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array
 from robot_rl.hardware.cameras import describe_cameras, open_cameras
 from robot_rl.hardware.franka.arm import ArmError, ArmState, from_pose, to_pose
-from robot_rl.hardware.franka.config import OPEN, FrankaConfig, read_options
+from robot_rl.hardware.franka.config import OPEN, FrankaConfig
 from robot_rl.hardware.franka.robot import Franka
 from robot_rl.hardware.input_device import Reader
 
@@ -42,7 +42,7 @@ class DirectConfig(FrankaConfig, frozen=True, kw_only=True):
 
 class DirectFranka(Franka):
     def __init__(self, clock: Clock, **options: Any) -> None:
-        config = read_options(DirectConfig, options)
+        config = DirectConfig.read(options)
         if not config.host:
             raise InputError("the Franka needs robot.options.host, the address of its control box")
         with ExitStack() as stack:
@@ -52,7 +52,7 @@ class DirectFranka(Franka):
 
     @staticmethod
     def describe(**options: Any) -> RobotSpec:
-        config = read_options(DirectConfig, options)
+        config = DirectConfig.read(options)
         return config.spec(describe_cameras(config.cameras))
 
 

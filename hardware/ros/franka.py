@@ -10,7 +10,6 @@ from robot_rl.core.protocols import Clock
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array
 from robot_rl.hardware.franka.arm import ArmError, ArmState
-from robot_rl.hardware.franka.config import read_options
 from robot_rl.hardware.franka.robot import Franka
 from robot_rl.hardware.ros import franka_wire as wire
 from robot_rl.hardware.ros.cameras import TopicCameras, camera_specs
@@ -24,7 +23,7 @@ _BEST_EFFORT = 1
 
 class RosFranka(Franka):
     def __init__(self, clock: Clock, **options: Any) -> None:
-        config = read_options(wire.RosConfig, options)
+        config = wire.RosConfig.read(options)
         with ExitStack() as stack:
             node = stack.enter_context(closing(Node("franka_driver")))
             arm, eyes = _Arm(node, clock, config), TopicCameras(node, clock, config.cameras)
@@ -35,7 +34,7 @@ class RosFranka(Franka):
 
     @staticmethod
     def describe(**options: Any) -> RobotSpec:
-        config = read_options(wire.RosConfig, options)
+        config = wire.RosConfig.read(options)
         return config.spec(camera_specs(config.cameras))
 
 

@@ -1,6 +1,5 @@
 """What each command does. A command announces its result once, as data and as a sentence."""
 
-import signal
 from argparse import Namespace
 from collections.abc import Callable, Mapping
 from contextlib import closing
@@ -8,6 +7,7 @@ from importlib.util import find_spec
 from threading import Event
 from typing import Any
 
+from robot_rl.cli.process import stop_on_signals
 from robot_rl.console.report import write_report
 from robot_rl.core.errors import InputError
 from robot_rl.data.run import RunFolder
@@ -127,9 +127,7 @@ def _actor(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
 
 def _server(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
     def ready(address: str) -> None:
-        # From here a signal only asks the loop to end, so that no update or save is cut in half.
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: stop.set())
+        stop_on_signals(stop)
         announce({"address": address}, f"Listening on {address}; Ctrl-C stops")
 
     stop = Event()

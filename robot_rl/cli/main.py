@@ -1,6 +1,5 @@
 """The entry point: results go to stdout, everything else to stderr, and errors become exit statuses."""
 
-import logging
 import signal
 import sys
 from collections.abc import Sequence
@@ -9,12 +8,11 @@ from contextlib import redirect_stdout
 import msgspec
 
 from robot_rl.cli.arguments import parse
-from robot_rl.core.errors import InputError, LinkError
+from robot_rl.cli.process import EXPECTED, log_to_stderr, report
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("robot_rl").setLevel(logging.INFO)
+    log_to_stderr()
     # A script's background jobs inherit SIGINT as ignored, but a robot must always be stoppable.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
@@ -37,9 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
                 from robot_rl.cli.commands import run
 
             run(arguments, overrides, announce)
-    except (InputError, OSError, LinkError) as error:
-        print(f"robot-rl: {error}", file=sys.stderr)
-        return 1 if isinstance(error, LinkError) else 2
+    except EXPECTED as error:
+        return report(error)
     except KeyboardInterrupt:
         print("robot-rl: interrupted", file=sys.stderr)
         return 130

@@ -36,3 +36,13 @@ def construct(name: str, *args: Any, options: Mapping[str, Any]) -> Any:
     except TypeError as error:
         raise InputError(f"{name}: {error}") from error
     return cls(*args, **options)
+
+
+def read_options[T: msgspec.Struct](kind: type[T], given: Mapping[str, Any], noun: str, place: str) -> T:
+    """An error calls an unknown key a `noun`, and a bad value one of `place`."""
+    for key in given.keys() - set(kind.__struct_fields__):
+        raise unknown(noun, key, kind.__struct_fields__)
+    try:
+        return msgspec.convert(given, kind)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{place}: {str(error).replace('`$.', '`')}") from error

@@ -106,7 +106,7 @@ class Keeper:
             )
 
     def _state(self) -> Bundle:
-        names = LEARNER, *self._labeller.parts()
+        names = LEARNER, *self._reward_parts
         return Bundle(self._start.spec, {name: self._last.parts[name] for name in names})
 
     def _snapshot(self, unlearned: int = 0) -> None:
@@ -117,7 +117,8 @@ class Keeper:
             self.roll_back("an update left weights that are not finite")
         learned = max(0, self._roster.ticks - unlearned)
         counters = vars(_Counters(agent.policy.version, self._labeller.version, learned))
-        parts = {**self._start.parts, "residual": residual_part(agent.policy), **self._labeller.parts()}
+        self._reward_parts: dict[str, Part] = self._labeller.parts()
+        parts = {**self._start.parts, "residual": residual_part(agent.policy), **self._reward_parts}
         if "critics" in parts:
             parts["critics"] = agent.bequest()
         self._last: Bundle = Bundle(

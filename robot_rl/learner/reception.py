@@ -130,9 +130,10 @@ class Reception:
             learner.take_tick(tick := self._filed(peer, report.tick))
             return _Taken(peer, (tick.actor, tick.episode), tick=True)
         outcome = self._filed(peer, report.outcome)
-        learner.amend(outcome) if isinstance(report, Amendment) else learner.take_outcome(
-            outcome, peer.lockstep
-        )
+        if isinstance(report, Amendment):
+            learner.amend(outcome)
+        else:
+            learner.take_outcome(outcome, peer.lockstep)
         return _Taken(peer, (outcome.actor, outcome.episode), tick=False)
 
     def _acknowledge(

@@ -55,12 +55,12 @@ class _Progress(msgspec.Struct):
     job: dict[str, Any]
 
 
-def finetune(recipe: Recipe, data: str | Path, out: Path) -> Finetuned:
+def finetune(recipe: Recipe, data: str | Path, out: str | Path) -> Finetuned:
     """Train the recipe's VLA on `data`, or a new compact one if it names none.
 
     `out` becomes the bundle; an unfinished training there goes on.
     """
-    run, config = RunFolder(out.resolve()), recipe.finetune
+    run, config = RunFolder(Path(out).resolve()), recipe.finetune
     start = recipe.load_bundle() if recipe.bundle else Bundle(_recorded_robot(Path(data)), {})
     if Bundle.exists(run.root):
         raise InputError(f"{out} already holds a bundle; choose another --out")

@@ -42,9 +42,9 @@ class Summary:
     report: str
 
 
-def train(recipe: Recipe, out: Path) -> Summary:
+def train(recipe: Recipe, out: str | Path) -> Summary:
     """Evaluate, demonstrate, practise, evaluate and report. A run that is already in `out` goes on."""
-    run = RunFolder(out.resolve())
+    run = RunFolder(Path(out).resolve())
     with open_rig(recipe) as rig, closing(recipe.teleop(rig.robot)) as teleop:
         before = _scored_before(run, recipe)
         with learner_process(recipe, run.root) as learner:

@@ -1,21 +1,20 @@
 """`python -m robot_rl.ros NODE --ros-args ...`, which is what the package's executables run."""
 
 import importlib
-import logging
 import signal
 import sys
 from contextlib import closing
 from typing import NoReturn
 
-from robot_rl.core.errors import InputError, LinkError, unknown
+from robot_rl.cli.process import EXPECTED, log_to_stderr, report
+from robot_rl.core.errors import unknown
 from robot_rl.hardware.ros.node import Node
 
 NODES = ("actor", "learner", "twin")
 
 
 def main(name: str) -> int:
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("robot_rl").setLevel(logging.INFO)
+    log_to_stderr()
     signal.signal(signal.SIGTERM, _interrupt)
     signal.signal(signal.SIGINT, _interrupt)
     try:
@@ -23,9 +22,8 @@ def main(name: str) -> int:
             raise unknown("node", name, NODES)
         with closing(Node(name)) as node:
             importlib.import_module(f"robot_rl.ros.{name}").run(node)
-    except (InputError, OSError, LinkError) as error:
-        print(f"robot-rl: {error}", file=sys.stderr)
-        return 1 if isinstance(error, LinkError) else 2
+    except EXPECTED as error:
+        return report(error)
     except KeyboardInterrupt:
         pass  # It is how launch ends a node, and to launch any other status is a crash.
     return 0

@@ -1,10 +1,10 @@
 """The learner as a node, so that launch can start and stop it. Actors reach it by ZeroMQ, as ever."""
 
 import logging
-import signal
 from pathlib import Path
 from threading import Event
 
+from robot_rl.cli.process import stop_on_signals
 from robot_rl.hardware.ros.node import Node
 from robot_rl.recipes.servers import serve_learner
 from robot_rl.ros.parameters import LearnerParameters, read_parameters
@@ -16,9 +16,7 @@ def run(node: Node) -> None:
     parameters, stop = read_parameters(LearnerParameters, node.parameters()), Event()
 
     def ready(address: str) -> None:
-        # From here a signal only asks the loop to end, so that no update or save is cut in half.
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: stop.set())
+        stop_on_signals(stop)
         _log.info("Listening on %s", address)
 
     serve_learner(parameters.load_recipe(), Path(parameters.out).expanduser(), parameters.bind, ready, stop)

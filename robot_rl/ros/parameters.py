@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 
 from robot_rl.cli.arguments import parse
-from robot_rl.core.errors import InputError, unknown
+from robot_rl.core.errors import InputError
+from robot_rl.core.plugins import read_options
 from robot_rl.recipes.config import Recipe
 from robot_rl.recipes.reading import load_recipe
 
@@ -61,9 +62,5 @@ class TwinParameters(Parameters, frozen=True, kw_only=True):
 
 
 def read_parameters[T: Parameters](kind: type[T], given: Mapping[str, Any]) -> T:
-    for name in given.keys() - set(kind.__struct_fields__):
-        raise unknown("parameter", name, kind.__struct_fields__)
-    try:
-        return msgspec.convert({name: value for name, value in given.items() if value != ""}, kind)
-    except msgspec.ValidationError as error:
-        raise InputError(f"the node's parameters: {str(error).replace('`$.', '`')}") from error
+    filled = {name: value for name, value in given.items() if value != ""}
+    return read_options(kind, filled, "parameter", "the node's parameters")

@@ -12,7 +12,6 @@ from robot_rl.core.errors import InputError
 from robot_rl.core.plugins import load_class
 from robot_rl.core.spec import require_match
 from robot_rl.data.frames import encode_frames
-from robot_rl.hardware.franka.config import read_options
 from robot_rl.hardware.ros import franka_wire as wire
 from robot_rl.hardware.ros.franka import RosFranka
 from robot_rl.hardware.ros.node import Node
@@ -34,7 +33,7 @@ class Twin:
     def __init__(self, node: Node, recipe: Recipe, task: str) -> None:
         if not issubclass(load_class(recipe.robot.name), RosFranka):
             raise InputError(f"the twin stands in for a Franka on ROS topics, not for {recipe.robot.name}")
-        self._node, self._config = node, (config := read_options(wire.RosConfig, recipe.robot.options))
+        self._node, self._config = node, (config := wire.RosConfig.read(recipe.robot.options))
         topics, cameras = config.topics, config.cameras
         for name in (*msgspec.structs.astuple(topics), *(camera.topic for camera in cameras.values())):
             if name.startswith("/"):

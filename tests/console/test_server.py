@@ -8,8 +8,8 @@ import pytest
 from robot_rl.console.desk import ConsoleConfig, Desk
 from robot_rl.console.server import serve_console
 from robot_rl.core.errors import InputError
-from tests.browser import eventually
 from tests.fakes import images
+from tests.waiting import until
 
 
 @pytest.fixture
@@ -74,7 +74,7 @@ def test_a_hand_that_steers_by_an_old_picture_is_lost(address, desk):
         await socket.send_json({"type": "hand", "engaged": True, "seen": time.monotonic() - 2})
 
     talk(address, conversation)
-    assert eventually(lambda: desk.hand(0).lost)
+    assert until(lambda: desk.hand(0).lost)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import json
 import struct
-import time
 from threading import Event, Semaphore
 from types import SimpleNamespace
 
@@ -11,6 +10,7 @@ import serial
 
 from robot_rl.core.spec import ActionChannel, RobotSpec, StateChannel
 from robot_rl.core.types import Observation
+from tests.waiting import until
 
 JOINTS = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")
 POSITIONS = (2100, 2200, 2300, 1900, 1800, 3000)
@@ -33,17 +33,8 @@ def at(*state):
     return Observation({}, np.array(state, np.float32), "go", 0.0)
 
 
-def eventually(condition):
-    """The limit only keeps a failing test from hanging."""
-    for _ in range(5000):
-        if result := condition():
-            return result
-        time.sleep(0.002)
-    raise AssertionError("the device's thread never got there")
-
-
 def poll_until(teleop, observation, wanted):
-    return eventually(lambda: wanted(given := teleop.poll(observation)) and given)
+    return until(lambda: wanted(given := teleop.poll(observation)) and given)
 
 
 def calibrate(path, joints=JOINTS):
@@ -161,7 +152,7 @@ class Webcam:
         """Returns once the reader has dealt with them, and asks for the next."""
         self._given += frames
         self._frames.release(frames)
-        eventually(lambda: self._waits > self._given)
+        until(lambda: self._waits > self._given)
 
     def capture(self, real):
         """Around an open `cv2.VideoCapture`."""

@@ -14,7 +14,7 @@ from robot_rl.core.errors import InputError
 from robot_rl.core.spec import Camera
 from robot_rl.hardware import camera_config, cameras
 from robot_rl.hardware.cameras import describe_cameras, open_cameras
-from tests.hardware.benches import eventually
+from tests.waiting import until
 
 SIZE = {"width": 8, "height": 6, "resolution": [32, 24]}
 FRONT = {"device": "/dev/v4l/by-id/usb-front-video-index0", **SIZE}
@@ -152,7 +152,7 @@ def test_an_unplugged_camera_goes_stale_is_let_go_and_returns(rig, webcam, actor
     front.advance()
     front.unplug()
     actor.sleep_until(5)
-    eventually(lambda: not front.captures)
+    until(lambda: not front.captures)
     assert seen(one) == (2, 0)
     front.plug()
     front.advance()
@@ -200,10 +200,10 @@ def test_a_realsense_is_opened_by_its_serial_number_and_returns(actor, opened, m
     assert one.read()[0]["wrist"][0, [0, -1]][:, [0, 2]].tolist() == [[200, 0], [0, 200]]
     monkeypatch.setattr("robot_rl.hardware.camera_sources._PATIENCE", 0.2)
     newest = seen(one, "wrist")
-    eventually(lambda: seen(one, "wrist") != newest)
+    until(lambda: seen(one, "wrist") != newest)
     plugged.clear()
-    assert eventually(lambda: refused) and pipeline.stop.called
+    assert until(lambda: refused) and pipeline.stop.called
     actor.sleep_until(5)
     assert one.read()[1] == 0
     plugged.append(True)
-    eventually(lambda: one.read()[1] == 5)
+    until(lambda: one.read()[1] == 5)

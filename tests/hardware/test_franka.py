@@ -15,7 +15,7 @@ from robot_rl.core.errors import InputError, LinkError
 from robot_rl.core.plugins import construct
 from robot_rl.core.spec import require_match
 from robot_rl.hardware.franka.arm import ArmState, from_pose, to_pose
-from robot_rl.hardware.franka.config import FrankaConfig, read_options
+from robot_rl.hardware.franka.config import FrankaConfig
 from robot_rl.hardware.franka.robot import Franka
 from robot_rl.recipes.reading import load_recipe
 from tests.fakes import Hand, Recorder, floats
@@ -57,7 +57,7 @@ class NoCameras:
 
 
 def franka(arm, **options):
-    return Franka(read_options(FrankaConfig, options), arm, NoCameras(), arm.clock)
+    return Franka(FrankaConfig.read(options), arm, NoCameras(), arm.clock)
 
 
 def ready(**options):
@@ -98,7 +98,7 @@ def test_the_shipped_bundle_fits_each_recipe(name):
 )
 def test_bad_options_are_named(options, complaint):
     with pytest.raises(InputError, match=complaint):
-        read_options(FrankaConfig, options)
+        FrankaConfig.read(options)
 
 
 def test_nothing_is_sent_before_the_first_reset_or_in_a_dry_run():

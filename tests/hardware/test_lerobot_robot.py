@@ -18,7 +18,8 @@ from robot_rl.hardware import input_device, lerobot_robot
 from robot_rl.hardware.lerobot_robot import LeRobotRobot
 from robot_rl.hardware.lerobot_teleop import LeRobotTeleop
 from robot_rl.recipes.reading import load_recipe
-from tests.hardware.benches import JOINTS, POSITIONS, Servos, calibrate, eventually
+from tests.hardware.benches import JOINTS, POSITIONS, Servos, calibrate
+from tests.waiting import until
 
 PER_DEGREE = 4095 / 360
 START = np.array([*((np.array(POSITIONS[:5]) - 2000) / PER_DEGREE), 75])
@@ -40,7 +41,7 @@ class BusClock(LockstepClock):
     def settle(self):
         for port in self._ports.values():
             live = lambda p=port: p.is_open and p.plugged and p.powered and p.flowing.is_set()  # noqa: E731
-            eventually(lambda p=port, enough=port.polls + 3, live=live: p.polls >= enough or not live())
+            until(lambda p=port, enough=port.polls + 3, live=live: p.polls >= enough or not live())
 
 
 @pytest.fixture
@@ -188,14 +189,14 @@ def test_a_lost_bus_is_stale_and_on_its_return_nothing_moves_until_a_reset(follo
     robot = follower(reset_speed=200)
     robot.reset(0)
     setattr(servos, fault, False)
-    eventually(lambda: not servos.is_open)
+    until(lambda: not servos.is_open)
     lost_at = time.now()
     after(robot, time, START + 5)
     assert robot.observe().captured_at <= lost_at < time.now()
     servos.place(slumped := [2100, 2600, 2300, 1900, 1800, 3000], 0)
     servos.writes.clear()
     setattr(servos, fault, True)
-    assert eventually(lambda: robot.observe().ended) == "bus_lost"
+    assert until(lambda: robot.observe().ended) == "bus_lost"
     after(robot, time, START)
     assert (servos.writes, servos.positions) == ([], slumped)
     robot.reset(1)
@@ -215,7 +216,7 @@ def test_a_failed_read_does_not_drop_the_arm(follower, servos, monkeypatch):
 
     servos.writes.clear()
     monkeypatch.setattr(servos, "read", glitch)
-    assert eventually(lambda: robot.observe().ended) == "bus_lost"
+    assert until(lambda: robot.observe().ended) == "bus_lost"
     assert (servos.writes, servos.torques) == ([], ON)
 
 
@@ -223,11 +224,11 @@ def test_a_reset_gives_up_on_a_bus_that_stays_away(follower, servos, time, monke
     monkeypatch.setattr(lerobot_robot, "_PATIENCE", 0.01)
     robot = follower()
     servos.plugged = False
-    eventually(lambda: not servos.is_open)
+    until(lambda: not servos.is_open)
     with pytest.raises(LinkError, match="so101_follower did not answer"):
         robot.reset(0)
     servos.plugged = True
-    eventually(lambda polls=servos.polls: servos.polls > polls + 2)
+    until(lambda polls=servos.polls: servos.polls > polls + 2)
     assert not servos.writes
 
 

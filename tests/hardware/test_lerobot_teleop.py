@@ -18,10 +18,10 @@ from tests.hardware.benches import (
     at,
     calibrate,
     cartesian,
-    eventually,
     poll_until,
     robot,
 )
+from tests.waiting import until
 
 LEADS = dict(zip(JOINTS, (np.array(POSITIONS) - 2000) * 360 / 4095, strict=True)) | {"gripper": 75.0}
 STILL = at(0, 0, 0, 0.5)
@@ -211,4 +211,4 @@ def test_held_keys_keep_driving_and_letting_go_of_ctrl_does_not_grip(monkeypatch
     commands(teleop, [-1, 0, 1, 0])
     for key in keys.ctrl_l, keys.left, keys.shift_r:
         hooks["on_release"](key)
-    assert eventually(lambda: teleop.poll(STILL).action is None)
+    assert until(lambda: teleop.poll(STILL).action is None)

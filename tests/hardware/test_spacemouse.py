@@ -12,7 +12,8 @@ import pytest
 from robot_rl.core.errors import InputError
 from robot_rl.core.types import TeleopInput
 from robot_rl.hardware.spacemouse import SpaceMouse
-from tests.hardware.benches import at, cartesian, eventually, poll_until
+from tests.hardware.benches import at, cartesian, poll_until
+from tests.waiting import until
 
 STILL = at(0, 0, 0, 0.5)
 
@@ -44,9 +45,9 @@ class Compact:
 
     def send(self, *reports):
         self.reports.extend(reports)
-        eventually(lambda: not self.reports)
+        until(lambda: not self.reports)
         idle = self.idle
-        eventually(lambda: self.idle > idle + 2)
+        until(lambda: self.idle > idle + 2)
 
 
 def push(right=0, towards=0, down=0):

@@ -9,7 +9,8 @@ from playwright.sync_api import expect
 
 from robot_rl.data.store import EpisodeStore
 from robot_rl.recipes.reading import load_recipe
-from tests.browser import chromium, console_address, eventually
+from tests.browser import chromium, console_address
+from tests.waiting import until
 
 MARKUP = '<img src=x onerror="document.title=1"> lift the <b>red</b> cube'
 expect.set_options(timeout=90_000)
@@ -49,7 +50,7 @@ def test_an_operator_corrects_judges_and_stops_a_run(start, browser, tmp_path):
         keys.down(key)
         keys.down("Space")
         expect(control).to_have_text("Operator is driving")
-        eventually(lambda: len(of(episode, "human")) >= before + 6)
+        until(lambda: len(of(episode, "human")) >= before + 6)
         keys.up("Space")
         keys.up(key)
 
@@ -73,9 +74,9 @@ def test_an_operator_corrects_judges_and_stops_a_run(start, browser, tmp_path):
     expect(control).to_have_text("Policy is driving")
     drive("KeyE", 1)
     # On a busy machine the page may miss a heartbeat just as it lets go, and then has to resume.
-    eventually(lambda: keys.press("Enter") or control.text_content() == "Policy is driving")
+    until(lambda: keys.press("Enter", delay=20) or control.text_content() == "Policy is driving")
     keys.press("n")
-    eventually(lambda: len(stored(run)[1]) == 2)
+    until(lambda: len(stored(run)[1]) == 2)
     ticks, (_, outcome) = stored(run)
     ticks = [tick for tick in ticks if tick.episode == 1]
     pressed = [tick.index for tick in ticks if tick.human and np.allclose(tick.human[:3], [0, 0, 0.0125])]
@@ -86,15 +87,15 @@ def test_an_operator_corrects_judges_and_stops_a_run(start, browser, tmp_path):
     page.get_by_role("button", name="1 · with help").click()
     expect(page.locator("#caption")).to_contain_text(f"Tick {outcome.ticks} · hold · {MARKUP}")
     page.locator("[data-ruling=success]").click()
-    eventually(lambda: stored(run)[1][1].verdict is True)
+    until(lambda: stored(run)[1][1].verdict is True)
     expect(page.locator("#assisted")).to_have_text("100%")
     keys.press("z")
-    eventually(lambda: stored(run)[1][1].verdict is False)
+    until(lambda: stored(run)[1][1].verdict is False)
 
     begin()
     keys.down("Space")
     expect(control).to_have_text("Operator is driving")
-    eventually(lambda: of(2, "human"))
+    until(lambda: of(2, "human"))
     page.close()
     page = browser.new_page()
     page.goto(address)
