@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robot_rl.sim.pick import Pick, PickTruth
+from robot_rl.api import Pick, PickTruth
 
 
 class LiftHigh(Pick):
