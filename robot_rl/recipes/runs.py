@@ -16,6 +16,7 @@ from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
 from robot_rl.recipes.config import Recipe
 from robot_rl.recipes.reading import dump_recipe, load_recipe
+from robot_rl.reward_models.loading import settings_of
 
 
 def require_resumable(run: RunFolder, recipe: Recipe) -> None:
@@ -31,6 +32,8 @@ def require_resumable(run: RunFolder, recipe: Recipe) -> None:
     if bundle and not bundle.parts:
         raise InputError(f"{run.root} holds a recording; choose another --out, and `data import` it there")
     was = load_recipe(run.recipe)
+    if bundle:
+        was = _after_moving(was, recipe, bundle)
     learner = replace(was.learner, critics=recipe.learner.critics, hidden=recipe.learner.hidden)
     if bool(was.learner.limit.penalty) != bool(recipe.learner.limit.penalty):
         learner = replace(learner, limit=recipe.learner.limit)
@@ -46,6 +49,28 @@ def require_resumable(run: RunFolder, recipe: Recipe) -> None:
             f"{run.root} holds features of encoder {used}, but {recipe.bundle} now has encoder {given}; "
             "choose another --out"
         )
+
+
+def _after_moving(was: Recipe, now: Recipe, saved: Bundle) -> Recipe:
+    """`was`, with the places in `now` of folders that have moved, if they hold what the run used."""
+    if _gone(was.bundle) and _policy(now.load_bundle()) == _policy(saved):
+        was = replace(was, bundle=now.bundle)
+    if _gone(was.lerobot.encoder):  # Its version is checked for every run.
+        was = replace(was, lerobot=replace(was.lerobot, encoder=now.lerobot.encoder))
+    old, folder = (str(recipe.reward.options.get("folder", "")) for recipe in (was, now))
+    if _gone(old) and Bundle.exists(Path(folder)):
+        given = replace(settings_of(Bundle.load(Path(folder))), trained_on=())
+        if "reward" not in saved.parts or given == settings_of(saved):  # The weights are the checkpoint's.
+            was = replace(was, reward=replace(was.reward, options=was.reward.options | {"folder": folder}))
+    return was
+
+
+def _policy(bundle: Bundle) -> dict[str, str]:
+    return {name: part.version for name, part in bundle.parts.items() if name in ("encoder", "vla")}
+
+
+def _gone(source: str) -> bool:
+    return Path(source).is_absolute() and not Path(source).exists()
 
 
 def _stored_encoder(run: RunFolder) -> str:
