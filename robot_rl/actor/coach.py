@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from statistics import median
 from typing import Literal
 
 import msgspec
@@ -96,7 +97,7 @@ class Coach:
         recent, earlier = assessments[-self._patience :], assessments[: -self._patience]
         if earlier and max(each.progress for each in recent) < earlier[-1].progress + _GAIN:
             return "Progress has stalled"
-        usual = float(np.median(self._usual)) if self._usual else np.inf
+        usual = median(self._usual) if self._usual else np.inf
         if (
             len(recent) >= 3
             and min(each.disagreement for each in recent[-3:]) > self._config.disagreement * usual
