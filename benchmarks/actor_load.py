@@ -5,6 +5,7 @@
 The robot and the operator play back RUN, one of `pick`, since rendering would take a core. A tick's work
 is from its waking to its next sleep. The actor has one core, and the learner and the VLA have the other.
 With `--share` the VLA runs on the actor's core, and a tick's time includes the VLA's turns on it.
+`stolen` is the share of the time for which a virtual machine's host kept the cores from it.
 """
 
 import argparse
@@ -16,6 +17,7 @@ from itertools import cycle
 from pathlib import Path
 
 import numpy as np
+import psutil
 from msgspec.structs import replace
 
 from robot_rl.core.protocols import Clock
@@ -109,11 +111,13 @@ def measure(run: Path, out: Path, minutes: float, share: bool = False) -> dict[s
             sleep(deadline)
 
         rig.robot.observe, rig.clock.sleep_until = observing, sleeping
+        psutil.cpu_times_percent()
         _, late = practise(
             rig, teleop, learner, RunFolder(out / "run").store, lambda _: len(works) > 60 * 30 * minutes
         )
+        stolen = round(psutil.cpu_times_percent().steal / 100, 3)
     shares = {"median_ms": 50, "p99_ms": 99, "worst_ms": 100}
-    return {"ticks": len(works), "late": late} | {
+    return {"ticks": len(works), "late": late, "stolen": stolen} | {
         k: np.percentile(works, v).round(2) for k, v in shares.items()
     }
 
