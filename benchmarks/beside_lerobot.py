@@ -31,12 +31,12 @@ from robot_rl.core.clock import LockstepClock
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Images
 from robot_rl.data.frames import encode_frames
-from robot_rl.learner.agent import Agent, LearnerConfig
-from robot_rl.learner.replay import Replay
+from robot_rl.policies.encoders.resnet import ResNetConfig as OurResNet
+from robot_rl.policies.encoders.resnet import ResNetEncoder
 from robot_rl.policies.residual import ResidualConfig, ResidualPolicy
-from robot_rl.policies.resnet_encoder import ResNetConfig as OurResNet
-from robot_rl.policies.resnet_encoder import ResNetEncoder
 from robot_rl.recipes.reading import load_recipe
+from robot_rl.rl.agent import Agent, LearnerConfig
+from robot_rl.rl.replay import Replay
 from robot_rl.sim.cameras import Cameras
 from robot_rl.transport.messages import TickReport, encode
 from tests.fakes import make_tick

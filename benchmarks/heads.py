@@ -8,7 +8,7 @@ from robot_rl.core.motion import MotionModel
 from robot_rl.data.bundle import Bundle
 from robot_rl.policies.compact_student import CompactStudent
 from robot_rl.policies.compact_vla import CompactVLA, VLAConfig
-from robot_rl.policies.encoder import Encoder
+from robot_rl.policies.encoders.keypoints import Encoder
 from robot_rl.policies.imitation import Trainer
 from robot_rl.policies.lessons import Lessons
 from robot_rl.policies.loading import load_compact, vla_bundle

@@ -12,7 +12,7 @@ from robot_rl.core.limits import MAX_CHUNK_TICKS
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Query, Timing
 from robot_rl.policies.chunk_heads import FlowHead, RegressionHead
-from robot_rl.policies.encoder import Encoder
+from robot_rl.policies.encoders.keypoints import Encoder
 from robot_rl.policies.scaling import Scaling, stack_frames
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from robot_rl.core.types import Array, Images
-from robot_rl.policies.encoder import Encoder
+from robot_rl.policies.encoders.keypoints import Encoder
 from robot_rl.policies.residual import Corrector, ResidualPolicy
 from robot_rl.policies.scaling import stack_frames
 

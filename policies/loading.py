@@ -8,12 +8,12 @@ from robot_rl.core.protocols import Policy
 from robot_rl.core.spec import RobotSpec
 from robot_rl.data.bundle import Bundle, Part
 from robot_rl.policies.compact_vla import CompactVLA, VLAConfig
-from robot_rl.policies.encoder import Encoder, EncoderConfig
+from robot_rl.policies.encoders.keypoints import Encoder, EncoderConfig
+from robot_rl.policies.encoders.resnet import ResNetConfig, ResNetEncoder, pretrained_resnet
 from robot_rl.policies.layers import load_weights, weights_of
 from robot_rl.policies.lerobot.checkpoint import KIND as LEROBOT
 from robot_rl.policies.mlp_policy import MlpConfig, MlpPolicy, NoEncoder, centred
 from robot_rl.policies.residual import Corrector, ResidualConfig, ResidualPolicy
-from robot_rl.policies.resnet_encoder import ResNetConfig, ResNetEncoder, pretrained_resnet
 from robot_rl.policies.whole import WholePolicy
 
 MLP = "mlp"

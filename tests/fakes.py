@@ -6,7 +6,7 @@ from robot_rl.core.spec import ActionChannel, Camera, RobotSpec, StateChannel
 from robot_rl.core.types import Observation, TeleopInput, Tick, Timing
 from robot_rl.data.frames import encode_frames
 from robot_rl.policies.compact_vla import CompactVLA, VLAConfig
-from robot_rl.policies.encoder import Encoder, EncoderConfig
+from robot_rl.policies.encoders.keypoints import Encoder, EncoderConfig
 from robot_rl.policies.loading import vla_bundle
 
 SPEC = RobotSpec(

@@ -9,8 +9,8 @@ from robot_rl.core.motion import MotionModel
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Outcome, Tick
 from robot_rl.learner.embedding import EpisodeKey
-from robot_rl.learner.replay import Replay
 from robot_rl.policies.residual import ResidualPolicy
+from robot_rl.rl.replay import Replay
 
 SKIPPED = -1
 """The row of a tick that replay steps over."""

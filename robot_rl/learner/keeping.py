@@ -10,12 +10,12 @@ from robot_rl.core.errors import InputError
 from robot_rl.data.bundle import Bundle, Part
 from robot_rl.data.checkpoints import LEARNER, best_success, load_if_whole, save_checkpoint, saved_states
 from robot_rl.data.run import RunFolder
-from robot_rl.learner.agent import Agent
 from robot_rl.learner.journal import Journal
 from robot_rl.learner.labelling import Labeller
 from robot_rl.learner.roster import Roster
 from robot_rl.learner.scoring import Scorer
 from robot_rl.policies.loading import residual_part
+from robot_rl.rl.agent import Agent
 
 _log = logging.getLogger(__name__)
 

@@ -14,7 +14,6 @@ from robot_rl.data.bundle import Bundle
 from robot_rl.data.frames import require_frames
 from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
-from robot_rl.learner.agent import Agent, LearnerConfig
 from robot_rl.learner.board import Board
 from robot_rl.learner.chores import Chore
 from robot_rl.learner.embedding import EpisodeKey
@@ -23,10 +22,11 @@ from robot_rl.learner.journal import Journal
 from robot_rl.learner.keeping import Keeper
 from robot_rl.learner.labelling import Labeller
 from robot_rl.learner.recall import recall
-from robot_rl.learner.replay import Batch
 from robot_rl.learner.roster import Roster, success
 from robot_rl.learner.scoring import Scorer
 from robot_rl.policies.layers import weights_of
+from robot_rl.rl.agent import Agent, LearnerConfig
+from robot_rl.rl.replay import Batch
 from robot_rl.transport.messages import Weights
 
 _log = logging.getLogger(__name__)

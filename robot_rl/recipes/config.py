@@ -15,11 +15,11 @@ from robot_rl.core.errors import InputError, unknown
 from robot_rl.core.plugins import construct, load_class
 from robot_rl.core.spec import RobotSpec, require_match
 from robot_rl.data.bundle import Bundle, FolderPart, Part
-from robot_rl.learner.agent import LearnerConfig
+from robot_rl.policies.encoders.resnet import RESNET
 from robot_rl.policies.lerobot.checkpoint import Names, is_checkpoint, lerobot_part
 from robot_rl.policies.loading import blank_bundle, resnet_part
 from robot_rl.policies.residual import ResidualConfig
-from robot_rl.policies.resnet_encoder import RESNET
+from robot_rl.rl.agent import LearnerConfig
 from robot_rl.sim.batched.config import PpoConfig
 from robot_rl.transport.config import LinkConfig
 

@@ -23,7 +23,7 @@ from robot_rl.data.bundle import Bundle, Part
 from robot_rl.data.run import RunFolder
 from robot_rl.policies.compact_student import CompactStudent
 from robot_rl.policies.compact_vla import CompactVLA, VLAConfig
-from robot_rl.policies.encoder import Encoder, EncoderConfig, vocabulary_of
+from robot_rl.policies.encoders.keypoints import Encoder, EncoderConfig, vocabulary_of
 from robot_rl.policies.imitation import Student, Trainer
 from robot_rl.policies.lerobot.checkpoint import KIND as LEROBOT
 from robot_rl.policies.lessons import Demonstrations, Lessons

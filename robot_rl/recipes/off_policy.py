@@ -10,10 +10,10 @@ from robot_rl.core.protocols import StateReward
 from robot_rl.core.spec import require_match
 from robot_rl.core.types import Array
 from robot_rl.data.bundle import Bundle
-from robot_rl.learner.agent import Agent
-from robot_rl.learner.replay import Replay
 from robot_rl.policies.loading import load_whole, residual_part
 from robot_rl.recipes.config import Recipe
+from robot_rl.rl.agent import Agent
+from robot_rl.rl.replay import Replay
 from robot_rl.sim.batched.worlds import Worlds
 
 

@@ -17,7 +17,7 @@ from robot_rl.data.files import write_atomically
 from robot_rl.data.run import RunFolder
 from robot_rl.policies.compact_student import CompactStudent
 from robot_rl.policies.compact_vla import CompactVLA, VLAConfig
-from robot_rl.policies.encoder import Encoder, EncoderConfig, vocabulary_of
+from robot_rl.policies.encoders.keypoints import Encoder, EncoderConfig, vocabulary_of
 from robot_rl.policies.imitation import Trainer
 from robot_rl.policies.lessons import Demonstrations, Lessons
 from robot_rl.policies.loading import vla_bundle

@@ -12,7 +12,6 @@ from robot_rl.core.protocols import StateReward
 from robot_rl.data.bundle import Bundle
 from robot_rl.data.run import RunFolder
 from robot_rl.inference.worker import InferenceWorker
-from robot_rl.learner.agent import Agent
 from robot_rl.learner.embedding import Watcher
 from robot_rl.learner.experience import Experience
 from robot_rl.learner.labelling import Labeller
@@ -23,6 +22,7 @@ from robot_rl.policies.loading import load_corrector
 from robot_rl.recipes.config import Recipe
 from robot_rl.recipes.runs import claim_run
 from robot_rl.reward_models.shaping import DoneGuard
+from robot_rl.rl.agent import Agent
 from robot_rl.transport.sockets import Server
 
 _IDLE = 0.1

@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 import torch
 
-from robot_rl.learner.agent import Agent, LearnerConfig
-from robot_rl.learner.limits import GrowingLimit, LimitConfig
-from robot_rl.learner.replay import Batch
 from robot_rl.policies.residual import ResidualConfig, ResidualPolicy
+from robot_rl.rl.agent import Agent, LearnerConfig
+from robot_rl.rl.limits import GrowingLimit, LimitConfig
+from robot_rl.rl.replay import Batch
 from tests.fakes import SPEC
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from robot_rl.learner.replay import Replay
+from robot_rl.rl.replay import Replay
 from tests.fakes import floats
 
 GAMMA = 0.9

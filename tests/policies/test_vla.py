@@ -9,7 +9,7 @@ from robot_rl.core.motion import MotionModel
 from robot_rl.core.types import Observation, Query
 from robot_rl.policies.compact_student import CompactStudent
 from robot_rl.policies.compact_vla import CompactVLA, VLAConfig
-from robot_rl.policies.encoder import Encoder, EncoderConfig
+from robot_rl.policies.encoders.keypoints import Encoder, EncoderConfig
 from robot_rl.policies.imitation import Trainer
 from robot_rl.policies.lessons import Demonstrations, Lessons
 from robot_rl.policies.loading import load_vla

@@ -12,12 +12,12 @@ from robot_rl.core.errors import InputError
 from robot_rl.core.go2 import POLICY_INPUTS, SPEC
 from robot_rl.core.types import Observation, Query
 from robot_rl.data.bundle import Bundle
-from robot_rl.learner.agent import Agent
 from robot_rl.policies.loading import blank_bundle, load_corrector, load_mlp, load_whole
 from robot_rl.recipes.config import find_bundle
 from robot_rl.recipes.onnx_export import export_onnx
 from robot_rl.recipes.reading import dump_recipe, load_recipe
 from robot_rl.recipes.starting import pretrain
+from robot_rl.rl.agent import Agent
 from tests.worlds import Points
 
 FAR = torch.tensor([[-0.8, 0, 0, 0], [0.8, 0, 0, 0]])

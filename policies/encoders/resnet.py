@@ -14,7 +14,7 @@ from robot_rl.core.errors import InputError
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Images
 from robot_rl.data.hub import locate_model
-from robot_rl.policies.encoder import words
+from robot_rl.policies.encoders.keypoints import words
 from robot_rl.policies.layers import load_weights
 from robot_rl.policies.scaling import require_frames
 

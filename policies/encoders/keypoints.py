@@ -15,7 +15,7 @@ from robot_rl.core.types import Array, Images
 from robot_rl.policies.layers import mlp
 from robot_rl.policies.scaling import pixels, stack_frames
 
-_LANGUAGE, _CHANNELS = 16, 32
+LANGUAGE, _CHANNELS = 16, 32
 
 
 class EncoderConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -41,9 +41,9 @@ class Encoder(nn.Module):
     def __init__(self, spec: RobotSpec, config: EncoderConfig) -> None:
         super().__init__()
         self.spec, self.config = spec, config
-        self.language = nn.Linear(len(config.vocabulary), _LANGUAGE)
+        self.language = nn.Linear(len(config.vocabulary), LANGUAGE)
         nn.init.normal_(self.language.weight, std=0.5)
-        self.cameras = nn.ModuleList(_Keypoints(config.keypoints) for _ in spec.cameras)
+        self.cameras = nn.ModuleList(Keypoints(config.keypoints) for _ in spec.cameras)
         points = 4 * config.keypoints * len(spec.cameras)
         self.fuse = mlp(points, 256, 256, config.features)
         self.size = config.features + points
@@ -79,13 +79,13 @@ class Encoder(nn.Module):
         return self(frames[None], self.bag_of_words([instruction]))[0].numpy()
 
 
-class _Keypoints(nn.Module):
+class Keypoints(nn.Module):
     """A small CNN, steered by the instruction (FiLM), that ends in spatial-softmax keypoints."""
 
     def __init__(self, keypoints: int) -> None:
         super().__init__()
         self.see = nn.Sequential(_block(3, 16, 4, stride=2), _block(16, _CHANNELS, 4, stride=2))
-        self.film = nn.Linear(_LANGUAGE, 2 * _CHANNELS)
+        self.film = nn.Linear(LANGUAGE, 2 * _CHANNELS)
         self.find = nn.Sequential(_block(_CHANNELS, _CHANNELS, 3), nn.Conv2d(_CHANNELS, keypoints, 1))
 
     def forward(self, image: torch.Tensor, language: torch.Tensor) -> torch.Tensor:

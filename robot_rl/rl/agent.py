@@ -11,11 +11,11 @@ from robot_rl.core.bounds import Count, Positive, PositiveCount, Share, Size, We
 from robot_rl.core.errors import InputError
 from robot_rl.core.types import Array
 from robot_rl.data.bundle import Bundle, Part
-from robot_rl.learner.critics import Critics
-from robot_rl.learner.limits import GrowingLimit, LimitConfig
-from robot_rl.learner.replay import Batch
 from robot_rl.policies.layers import load_moments, load_weights, moments_of, weights_of
 from robot_rl.policies.residual import ResidualPolicy
+from robot_rl.rl.critics import Critics
+from robot_rl.rl.limits import GrowingLimit, LimitConfig
+from robot_rl.rl.replay import Batch
 
 _AVERAGED_SHARE, _LONGEST_AVERAGE = 1 / 8, 2000
 """The running average spans this share of the policy's updates so far, and at most so many."""

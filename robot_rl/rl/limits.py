@@ -5,8 +5,8 @@ import torch
 from torch import nn
 
 from robot_rl.core.bounds import Positive, PositiveCount, Share, Weight
-from robot_rl.learner.replay import Batch
 from robot_rl.policies.layers import mlp
+from robot_rl.rl.replay import Batch
 
 _SETTLED = 8
 """Checks before the dynamics model's usual error is known."""

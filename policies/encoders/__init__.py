@@ -1,0 +1,1 @@
+"""What turns camera frames and an instruction into features."""

@@ -1,0 +1,1 @@
+"""The learning algorithms, with no I/O."""
