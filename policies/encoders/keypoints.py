@@ -84,20 +84,24 @@ class Keypoints(nn.Module):
 
     def __init__(self, keypoints: int) -> None:
         super().__init__()
-        self.see = nn.Sequential(_block(3, 16, 4, stride=2), _block(16, _CHANNELS, 4, stride=2))
+        self.see = nn.Sequential(convolution(3, 16, 4, stride=2), convolution(16, _CHANNELS, 4, stride=2))
         self.film = nn.Linear(LANGUAGE, 2 * _CHANNELS)
-        self.find = nn.Sequential(_block(_CHANNELS, _CHANNELS, 3), nn.Conv2d(_CHANNELS, keypoints, 1))
+        self.find = nn.Sequential(convolution(_CHANNELS, _CHANNELS, 3), nn.Conv2d(_CHANNELS, keypoints, 1))
 
     def forward(self, image: torch.Tensor, language: torch.Tensor) -> torch.Tensor:
         gain, bias = self.film(language)[:, :, None, None].chunk(2, dim=1)
-        maps = self.find(torch.addcmul(bias, self.see(image), 1 + gain).relu())
-        grid = _grid(*maps.shape[2:])
-        logits = 2 * maps.flatten(2)
-        attention = logits.softmax(dim=2)
-        centre = attention @ grid
-        # The spread tells an object's size, and so its distance; the peak tells if it is in view at all.
-        spread = (attention @ grid.square().sum(1) - centre.square().sum(2) + 1e-3).sqrt()
-        return torch.cat([2 * centre.flatten(1), 2 * spread, logits.logsumexp(dim=2) / 10], dim=1)
+        return spatial_softmax(self.find(torch.addcmul(bias, self.see(image), 1 + gain).relu()))
+
+
+def spatial_softmax(maps: torch.Tensor) -> torch.Tensor:
+    """Four numbers for each of (batch, keypoints, rows, columns): the centres, the spreads, the peaks."""
+    grid = _grid(*maps.shape[2:]).to(maps.device)
+    logits = 2 * maps.flatten(2)
+    attention = logits.softmax(dim=2)
+    centre = attention @ grid
+    # The spread tells an object's size, and so its distance; the peak tells if it is in view at all.
+    spread = (attention @ grid.square().sum(1) - centre.square().sum(2) + 1e-3).sqrt()
+    return torch.cat([2 * centre.flatten(1), 2 * spread, logits.logsumexp(dim=2) / 10], dim=1)
 
 
 @cache
@@ -106,6 +110,6 @@ def _grid(rows: int, columns: int) -> torch.Tensor:
     return torch.cartesian_prod(torch.linspace(-1, 1, rows), torch.linspace(-1, 1, columns))
 
 
-def _block(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
-    convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding=1, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+def convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
+    layer = nn.Conv2d(inputs, outputs, kernel, stride, padding=1, bias=False)
+    return nn.Sequential(layer, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))

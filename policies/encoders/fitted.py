@@ -1,0 +1,94 @@
+"""The encoder that a run fits to its own frames, with the imitation head that is trained along with it."""
+
+import msgspec
+import numpy as np
+import torch
+from PIL import Image
+from torch import nn
+
+from robot_rl.core.bounds import Width
+from robot_rl.core.spec import RobotSpec
+from robot_rl.core.types import Array, Images
+from robot_rl.policies.encoders.keypoints import LANGUAGE, convolution, spatial_softmax
+from robot_rl.policies.encoders.language import BUCKETS, hashed
+from robot_rl.policies.layers import mlp
+from robot_rl.policies.scaling import require_frames
+from robot_rl.policies.units import Units
+
+_HIDDEN, _FREE, _CHANNELS = 256, 16, 16
+
+
+class FittedConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pixels: Width = 64
+    keypoints: Width = 12
+    features: Width = 32
+
+
+class FittedEncoder(nn.Module):
+    """Pictures become features, which the reward model reads: a few fused numbers, then the keypoints.
+
+    Keypoints and the state become a summary, which the residual and its critics read. The head turns the
+    summary into an action, and that stands in for the base policy's once `drives` is set.
+    """
+
+    def __init__(self, spec: RobotSpec, config: FittedConfig) -> None:
+        super().__init__()
+        self.spec, self.config, self.units = spec, config, Units(spec)
+        self.language = nn.Linear(2 * BUCKETS, LANGUAGE)
+        nn.init.normal_(self.language.weight, std=0.1)
+        self.cameras = nn.ModuleList(_Camera(config.keypoints) for _ in spec.cameras)
+        points, actions, state = 4 * config.keypoints * len(spec.cameras), len(spec.action), len(spec.state)
+        self.size, self.summary_size = config.features + points, 2 * actions + _FREE + state
+        self.fuse = mlp(points, _HIDDEN, config.features)
+        self.readout = nn.Linear(config.features, state + 2)
+        self.locate = mlp(points + state, _HIDDEN, _HIDDEN, 2 * actions + _FREE)
+        self.head = mlp(self.summary_size, _HIDDEN, _HIDDEN, actions)
+        self.drives = nn.Buffer(torch.tensor(False))
+        self.eval()
+
+    def pictures(self, images: Images) -> Array:
+        """uint8, (cameras, pixels, pixels, 3), whatever the cameras' sizes."""
+        require_frames(self.spec, images)
+        size = self.config.pixels, self.config.pixels
+        frames = (Image.fromarray(images[camera.name]) for camera in self.spec.cameras)
+        return np.stack([frame.resize(size, Image.Resampling.BOX) for frame in frames])
+
+    def forward(self, pictures: torch.Tensor, bags: torch.Tensor) -> torch.Tensor:
+        """`pictures` spans 0..255, with shape (batch, cameras, pixels, pixels, 3)."""
+        language = self.language(bags)
+        points = torch.cat([see(pictures[:, i], language) for i, see in enumerate(self.cameras)], dim=1)
+        return torch.cat([self.fuse(points), points], dim=1)
+
+    def encode(self, images: Images, instruction: str) -> Array:
+        features: Array = self.encode_all(self.pictures(images)[None], instruction)[0]
+        return features
+
+    @torch.inference_mode()
+    def encode_all(self, pictures: Array, instruction: str) -> Array:
+        bag = torch.tensor(hashed(instruction))[None]
+        return torch.cat([self(some, bag) for some in torch.from_numpy(pictures).split(64)]).numpy()
+
+    def summarise(self, features: torch.Tensor, state: torch.Tensor) -> torch.Tensor:
+        """`state` is in `units`. The summary starts with the offsets to the next event and to the end."""
+        located = self.locate(torch.cat([features[..., self.config.features :], state], dim=-1))
+        return torch.cat([located, state], dim=-1)
+
+    @torch.inference_mode()
+    def read(self, features: Array, state: Array) -> tuple[Array, Array]:
+        """The summary, and the head's action in `units`."""
+        summary = self.summarise(torch.tensor(features), torch.from_numpy(self.units.state(state)))
+        return summary.numpy(), self.units.bound(self.head(summary).numpy())
+
+
+class _Camera(nn.Module):
+    """Two convolutions, then spatial-softmax keypoints, which look for what the instruction asks for."""
+
+    def __init__(self, keypoints: int) -> None:
+        super().__init__()
+        self.see = nn.Sequential(convolution(3, 32, 6, stride=4), convolution(32, _CHANNELS, 3))
+        self.queries = nn.Linear(LANGUAGE, keypoints * _CHANNELS)
+
+    def forward(self, pictures: torch.Tensor, language: torch.Tensor) -> torch.Tensor:
+        seen = self.see((pictures - 128.0).permute(0, 3, 1, 2))
+        maps = self.queries(language).unflatten(1, (-1, _CHANNELS)) @ seen.flatten(2)
+        return spatial_softmax(maps.unflatten(2, seen.shape[2:]))

@@ -1,0 +1,79 @@
+"""States and actions in the demonstrations' own sizes of motion."""
+
+import numpy as np
+import torch
+from torch import nn
+
+from robot_rl.core.motion import MotionModel
+from robot_rl.core.spec import RobotSpec
+from robot_rl.core.types import Array
+
+_LEAST_SPAN, _LEAST_STEP = 0.05, 0.002
+"""Shares of a channel's range in the spec, for a channel that the demonstrations hardly moved."""
+_SWITCHING = 0.25
+"""An absolute channel that covers this share of its demonstrated span in one tick is a switch."""
+_IDLE = 0.25
+"""No delta's step counts as less than this share of the largest one of its unit."""
+
+
+class Units(nn.Module):
+    """A state spans about -1..1 over what the demonstrations covered.
+
+    An action is the move that it asks for, where 1 is a fast tick of the demonstrations. So an absolute
+    joint angle counts from its setpoint. A switch, such as a gripper, keeps its absolute value, and spans
+    -1..1 over the values that were demonstrated. Until `measure`, the ranges are the spec's.
+    """
+
+    def __init__(self, spec: RobotSpec) -> None:
+        super().__init__()
+        self._spec, self._motion = spec, MotionModel(spec)
+        self.measured = [spec.state_index(c.measured) for c in spec.action]
+        self._setpoint = [spec.state_index(c.setpoint or c.measured) for c in spec.action]
+        state, action = (torch.tensor([(c.low, c.high) for c in cs]).float() for cs in (spec.state, spec.action))
+        self.state_centre, self.state_radius = nn.Buffer(state.mean(1)), nn.Buffer(state.diff()[:, 0] / 2)
+        self.centre, self.step = nn.Buffer(action.mean(1)), nn.Buffer(action.diff()[:, 0] / 2)
+        self.reach = nn.Buffer(torch.ones(len(action)))
+        self.relative, self.switch = (nn.Buffer(torch.zeros(len(action), dtype=torch.bool)) for _ in range(2))
+
+    def measure(self, states: Array, actions: Array) -> None:
+        """From the demonstrations' ticks, of shapes (ticks, state) and (ticks, actions)."""
+        spec = self._spec
+        least = _LEAST_SPAN * np.array([c.high - c.low for c in spec.state])
+        absolute = np.array([c.mode == "absolute" for c in spec.action])
+        floor = _LEAST_STEP * np.array([c.high - c.low for c in spec.action])
+        moves, span = np.abs(actions - self._motion.hold(states)), np.ptp(actions, axis=0)
+        turns = np.isin([c.name for c in spec.action], [each.actions for each in spec.orientations])
+        switch = absolute & ~turns & (moves.max(0) > _SWITCHING * span) & (span > floor * _LEAST_SPAN / _LEAST_STEP)
+        step = np.maximum(np.quantile(moves, 0.99, axis=0), floor)
+        for unit in {c.unit for c in spec.action}:
+            alike = ~absolute & [c.unit == unit for c in spec.action]
+            step[alike] = np.maximum(step[alike], _IDLE * step[alike].max(initial=0))
+        measures = {
+            "state_centre": (states.max(0) + states.min(0)) / 2,
+            "state_radius": np.maximum(np.ptp(states, axis=0), least) / 2,
+            "centre": switch * (actions.max(0) + actions.min(0)) / 2,
+            "step": np.where(switch, span / 2, step),
+            "relative": absolute & ~switch,
+            "switch": switch,
+        }
+        for name, values in measures.items():
+            self.get_buffer(name).copy_(torch.tensor(values))
+        self.reach.copy_(torch.tensor(np.abs(self.action(states, actions)).max(0)).clamp(min=1))
+
+    def state(self, state: Array) -> Array:
+        return ((state - self.state_centre.numpy()) / self.state_radius.numpy()).astype(np.float32)
+
+    def action(self, state: Array, action: Array) -> Array:
+        return ((action - self._origin(state)) / self.step.numpy()).astype(np.float32)
+
+    def command(self, state: Array, scaled: Array) -> Array:
+        """The inverse of `action`."""
+        return (self._origin(state) + scaled * self.step.numpy()).astype(np.float32)
+
+    def bound(self, scaled: Array) -> Array:
+        """No faster than the demonstrations' fastest tick."""
+        bounded: Array = scaled.clip(-self.reach.numpy(), self.reach.numpy())
+        return bounded
+
+    def _origin(self, state: Array) -> Array:
+        return np.where(self.relative.numpy(), state[..., self._setpoint], self.centre.numpy())

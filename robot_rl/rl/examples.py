@@ -1,0 +1,121 @@
+"""What the encoder is fitted to: episodes as arrays, and the labels that hindsight gives each tick."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from robot_rl.core.types import Array
+from robot_rl.policies.encoders.language import hashed
+from robot_rl.policies.units import Units
+
+_SHARES = {
+    "demonstrated": 6,
+    "corrected": 8,
+    "corrected in vain": 3,
+    "own": 9,
+    "any success": 4,
+    "done": 2,
+    "any failure": 2,
+}
+"""How a batch is drawn. The first four are imitated. A correction in an episode that failed all the same
+counts for little, since the operator may have been as stuck as the policy."""
+_DONE_S = 0.3
+_IMITATED = list(_SHARES)[:4]
+AHEAD, BETA, SHORT = 10, 0.0, 0.0
+
+
+@dataclass(frozen=True)
+class Example:
+    """One judged episode. Every array has a row a tick, and actions are in the robot's units."""
+
+    pictures: Array
+    instruction: str
+    state: Array
+    action: Array
+    base: Array
+    human: Array
+    demonstration: bool
+    success: bool
+
+    def kinds(self) -> dict[str, Array]:
+        """Masks of the ticks that are worth imitating. The last tick's action is never carried out."""
+        acted = np.arange(len(self.human)) < len(self.human) - 1
+        corrected = acted & self.human & (not self.demonstration)
+        helped_later = self.human[::-1].cumsum()[::-1] > 0
+        return {
+            "demonstrated": acted & self.human & (self.demonstration and self.success),
+            "corrected": corrected & self.success,
+            "corrected in vain": corrected & (not self.success),
+            "own": acted & ~helped_later & self.success,
+        }
+
+    def imitated(self) -> Array:
+        mask: Array = np.sum(list(self.kinds().values()), axis=0) > 0
+        return mask
+
+
+class Examples:
+    """The ticks of some episodes with their labels, to draw batches from."""
+
+    def __init__(self, episodes: Sequence[Example], units: Units, rate_hz: float) -> None:
+        self._episodes, done = episodes, max(1, round(_DONE_S * rate_hz))
+        labels = [_labels(episode, units, done) for episode in episodes]
+        self._columns = {name: np.concatenate([each[name] for each in labels]) for name in labels[0]}
+        self._where = [(i, t) for i, episode in enumerate(episodes) for t in range(len(episode.state))]
+        self._chance = np.zeros(len(self._where))
+        for name, share in _SHARES.items():
+            mask = self._columns.pop(name) * (self._columns["worth"] if name in _IMITATED else 1)
+            self._chance += share * mask / max(mask.sum(), 1e-6)
+
+    def draw(self, steps: int, size: int, rng: np.random.Generator) -> Array:
+        """The ticks of so many batches."""
+        return rng.choice(len(self._chance), (steps, size), p=self._chance / self._chance.sum())
+
+    def batch(self, ticks: Array) -> dict[str, Array]:
+        places = [(self._episodes[i], t) for i, t in (self._where[tick] for tick in ticks)]
+        return {name: column[ticks].astype(np.float32) for name, column in self._columns.items()} | {
+            "pictures": np.stack([episode.pictures[t] for episode, t in places]),
+            "bags": np.stack([hashed(episode.instruction) for episode, _ in places]),
+        }
+
+
+def _labels(episode: Example, units: Units, done: int) -> dict[str, Array]:
+    ticks, state = np.arange(len(episode.state)), units.state(episode.state)
+    action, success = units.action(episode.state, episode.action), np.full(len(ticks), episode.success)
+    position, finished = state[:, units.measured], success & (ticks >= len(ticks) - done)
+    event = _next_event(action[:, units.switch.numpy()] > 0, done)
+    return episode.kinds() | {
+        "any success": success,
+        "any failure": ~success,
+        "done": finished,
+        "state": state,
+        "worth": _worth(episode, units, action, event),
+        "action": action,
+        "imitated": episode.imitated(),
+        "succeeded": success,
+        "offsets": np.concatenate([position[event] - position, position[-1] - position], axis=1),
+        "finished": finished,
+        "progress": ticks / len(ticks),
+    }
+
+
+def _next_event(switches: Array, settle: int) -> Array:
+    """For each tick, the tick just after a switch (a gripper) last changed for good, or else the last one.
+
+    An earlier change was undone, so it says little about where the object is.
+    """
+    last = len(switches) - 1
+    changes = np.flatnonzero((switches[1:] != switches[:-1]).any(axis=1)) + 1
+    changes = changes[np.diff(changes, append=last) > settle]
+    events = np.append(np.minimum(changes[-2:] + settle, last), last)
+    return events[np.searchsorted(events, np.arange(last + 1))]
+
+
+def _worth(episode, units, action, event):
+    moving = ~units.switch.numpy()
+    place = (episode.state[:, units.measured] / units.step.numpy())[:, moving]
+    ticks = np.arange(len(place))
+    way = place[np.minimum(ticks + AHEAD, event)] - place
+    along = (action[:, moving] * way).sum(1) / (np.linalg.norm(way, axis=1) + 1) / (np.linalg.norm(action[:, moving], axis=1) + .1)
+    return np.exp(BETA * along) / len(place) ** SHORT * 30**SHORT
