@@ -8,8 +8,10 @@ from robot_rl.core.protocols import Policy
 from robot_rl.core.spec import RobotSpec
 from robot_rl.data.bundle import Bundle, Part
 from robot_rl.policies.compact_vla import CompactVLA, VLAConfig
+from robot_rl.policies.encoders.fitted import FittedConfig, FittedEncoder
 from robot_rl.policies.encoders.keypoints import Encoder, EncoderConfig
 from robot_rl.policies.encoders.resnet import ResNetConfig, ResNetEncoder, pretrained_resnet
+from robot_rl.policies.fitted_corrector import RESIDUAL, FittedCorrector
 from robot_rl.policies.layers import load_weights, weights_of
 from robot_rl.policies.lerobot.checkpoint import KIND as LEROBOT
 from robot_rl.policies.mlp_policy import MlpConfig, MlpPolicy, NoEncoder, centred
@@ -17,6 +19,9 @@ from robot_rl.policies.residual import Corrector, ResidualConfig, ResidualPolicy
 from robot_rl.policies.whole import WholePolicy
 
 MLP = "mlp"
+FITTED = "fitted_encoder"
+"""The name, and the kind, of the part that a run fits to its own frames."""
+NO_ENCODER = Part("none", {}, {})
 
 
 def vla_bundle(vla: CompactVLA) -> Bundle:
@@ -25,7 +30,7 @@ def vla_bundle(vla: CompactVLA) -> Bundle:
 
 
 def mlp_bundle(policy: MlpPolicy) -> Bundle:
-    return Bundle(policy.spec, {"encoder": Part("none", {}, {}), "vla": _part(MLP, policy.config, policy)})
+    return Bundle(policy.spec, {"encoder": NO_ENCODER, "vla": _part(MLP, policy.config, policy)})
 
 
 def blank_bundle(spec: RobotSpec) -> Bundle:
@@ -82,16 +87,35 @@ def residual_part(policy: ResidualPolicy) -> Part:
     return _part("residual", policy.config, policy)
 
 
+def fitted_part(encoder: FittedEncoder) -> Part:
+    return _part(FITTED, encoder.config, encoder)
+
+
+def load_fitted(bundle: Bundle) -> FittedEncoder:
+    part, config = bundle.part(FITTED, FITTED, FittedConfig)
+    encoder = FittedEncoder(bundle.spec, config)
+    load_weights(encoder, part.weights)
+    return encoder
+
+
 def load_corrector(bundle: Bundle, fresh: ResidualConfig) -> Corrector:
     """The bundle's encoder and residual. If it has no residual, a `fresh` one that changes nothing."""
-    encoder = load_encoder(bundle)
-    part, config = (
-        bundle.part("residual", "residual", ResidualConfig) if "residual" in bundle.parts else (None, fresh)
-    )
-    policy = ResidualPolicy(bundle.spec, encoder.size, config)
+    stored = "residual" in bundle.parts
+    part, config = bundle.part("residual", "residual", ResidualConfig) if stored else (None, fresh)
+    corrector: Corrector
+    if FITTED in bundle.parts:
+        fitted, config = load_fitted(bundle), config if stored else ResidualConfig(fresh.hidden, RESIDUAL)
+        policy = ResidualPolicy(
+            bundle.spec, fitted.size, config, fitted.summary_size + len(bundle.spec.action)
+        )
+        corrector = FittedCorrector(fitted, bundle.parts[FITTED].version, policy)
+    else:
+        encoder = load_encoder(bundle)
+        policy = ResidualPolicy(bundle.spec, encoder.size, config)
+        corrector = Corrector(encoder, bundle.parts["encoder"].version, policy)
     if part:
         load_weights(policy, part.weights)
-    return Corrector(encoder, bundle.parts["encoder"].version, policy)
+    return corrector
 
 
 def _load_keypoints(bundle: Bundle) -> Encoder:

@@ -1,6 +1,6 @@
 """The residual policy: corrects the VLA's queued action on every tick, from the newest observation."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -15,6 +15,9 @@ from robot_rl.core.types import Array, Images, Observation
 from robot_rl.policies.layers import load_weights, mlp
 from robot_rl.policies.scaling import Scaling
 
+NOISE = 0.2
+"""The usual deviation of exploration on a frozen encoder, where an action spans -1..1."""
+
 
 class ResidualConfig(msgspec.Struct, frozen=True):
     hidden: Size = 128
@@ -24,11 +27,12 @@ class ResidualConfig(msgspec.Struct, frozen=True):
 class ResidualPolicy(nn.Module):
     """Works in scaled units, where an action spans -1..1. It starts at exactly zero."""
 
-    def __init__(self, spec: RobotSpec, features: int, config: ResidualConfig) -> None:
+    def __init__(self, spec: RobotSpec, features: int, config: ResidualConfig, inputs: int = 0) -> None:
+        """Without a number of `inputs`, they are those of `observe`."""
         super().__init__()
         self.config, self.scaling, self.version = config, Scaling(spec), 0
         self.features, self.actions = features, len(spec.action)
-        self.inputs = features + self.scaling.state_size + self.actions
+        self.inputs = inputs or features + self.scaling.state_size + self.actions
         self.net = mlp(self.inputs, config.hidden, config.hidden, 2 * self.actions)
         for parameter in self.net[-1].parameters():
             nn.init.zeros_(parameter)
@@ -71,11 +75,22 @@ class Corrector:
     def features(self, observation: Observation) -> Array:
         return self.encoder.encode(observation.images, observation.instruction)
 
-    def residual(
-        self, features: Array, state: Array, base: Array, noise: float, rng: np.random.Generator
-    ) -> Array:
-        scaled = self._infer(self.policy.observe(features, state, base))
-        return self.policy.scaling.change(scaled + noise * rng.standard_normal(len(base), np.float32))
+    def observe(self, features: Array, state: Array, base: Array) -> Array:
+        """What the residual and its critics read, for one tick or many."""
+        return self.policy.observe(features, state, base)
+
+    def scaled(self, state: Array, action: Array) -> Array:
+        """An action as the critics read it."""
+        return self.policy.scaling.action(action)
+
+    def residual(self, features: Array, state: Array, base: Array) -> Array:
+        return self.policy.scaling.change(self._infer(self.observe(features, state, base)))
+
+    def noise(self, deviation: float | None, rng: np.random.Generator) -> Iterator[Array]:
+        """One episode's exploration. The `deviation` is a share of half an action's range, or the usual."""
+        while True:
+            drawn = rng.standard_normal(self.policy.actions, np.float32)
+            yield self.policy.scaling.change((NOISE if deviation is None else deviation) * drawn)
 
     @torch.inference_mode()
     def _infer(self, observed: Array) -> Array:

@@ -29,7 +29,9 @@ class Units(nn.Module):
         self._spec, self._motion = spec, MotionModel(spec)
         self.measured = [spec.state_index(c.measured) for c in spec.action]
         self._setpoint = [spec.state_index(c.setpoint or c.measured) for c in spec.action]
-        state, action = (torch.tensor([(c.low, c.high) for c in cs]).float() for cs in (spec.state, spec.action))
+        state, action = (
+            torch.tensor([(c.low, c.high) for c in cs]).float() for cs in (spec.state, spec.action)
+        )
         self.state_centre, self.state_radius = nn.Buffer(state.mean(1)), nn.Buffer(state.diff()[:, 0] / 2)
         self.centre, self.step = nn.Buffer(action.mean(1)), nn.Buffer(action.diff()[:, 0] / 2)
         self.reach = nn.Buffer(torch.ones(len(action)))
@@ -43,7 +45,12 @@ class Units(nn.Module):
         floor = _LEAST_STEP * np.array([c.high - c.low for c in spec.action])
         moves, span = np.abs(actions - self._motion.hold(states)), np.ptp(actions, axis=0)
         turns = np.isin([c.name for c in spec.action], [each.actions for each in spec.orientations])
-        switch = absolute & ~turns & (moves.max(0) > _SWITCHING * span) & (span > floor * _LEAST_SPAN / _LEAST_STEP)
+        switch = (
+            absolute
+            & ~turns
+            & (moves.max(0) > _SWITCHING * span)
+            & (span > floor * _LEAST_SPAN / _LEAST_STEP)
+        )
         step = np.maximum(np.quantile(moves, 0.99, axis=0), floor)
         for unit in {c.unit for c in spec.action}:
             alike = ~absolute & [c.unit == unit for c in spec.action]

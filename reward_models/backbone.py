@@ -9,7 +9,7 @@ import torch
 from robot_rl.core.protocols import Embedder
 from robot_rl.core.types import Images
 from robot_rl.data.bundle import Bundle
-from robot_rl.policies.loading import load_encoder
+from robot_rl.policies.loading import FITTED, load_encoder, load_fitted
 
 ENCODER = "encoder"
 """The name of the backbone that is the bundle's own encoder."""
@@ -28,12 +28,12 @@ class Backbone(Protocol):
 
 
 class EncoderBackbone:
-    """The VLA's frozen encoder, which the instruction steers."""
+    """The bundle's encoder, or its fitted one. The instruction steers both."""
 
     slow = False
 
-    def __init__(self, bundle: Bundle) -> None:
-        self._encoder = load_encoder(bundle)
+    def __init__(self, bundle: Bundle, name: str) -> None:
+        self._encoder = load_fitted(bundle) if name == FITTED else load_encoder(bundle)
         self.anchored = self._encoder.size
         self.groups = [2 * self.anchored]
 
@@ -42,9 +42,14 @@ class EncoderBackbone:
         return lambda images: np.concatenate([self._encoder.encode(images, instruction), anchor])
 
 
+def own_backbone(name: str, bundle: Bundle) -> str:
+    """`ENCODER` means the fitted one in a bundle that has it."""
+    return FITTED if name == ENCODER and FITTED in bundle.parts else name
+
+
 def open_backbone(name: str, bundle: Bundle) -> Backbone:
-    if name == ENCODER:
-        return EncoderBackbone(bundle)
+    if name in (ENCODER, FITTED):
+        return EncoderBackbone(bundle, name)
     from robot_rl.reward_models.siglip import SiglipBackbone  # Importing transformers takes seconds.
 
     return SiglipBackbone(name, [camera.name for camera in bundle.spec.cameras])

@@ -10,6 +10,7 @@ from robot_rl.core.errors import InputError
 from robot_rl.core.protocols import RewardModel
 from robot_rl.core.spec import RobotSpec
 from robot_rl.data.bundle import Bundle, Part
+from robot_rl.policies.loading import FITTED
 from robot_rl.reward_models.backbone import ENCODER
 from robot_rl.reward_models.one_shot import OneShot
 from robot_rl.reward_models.progress import ProgressModel
@@ -22,7 +23,7 @@ class Settings(msgspec.Struct, frozen=True):
     backbone: str
     cameras: tuple[str, ...]
     trained_on: tuple[str, ...] = ()
-    """Fingerprints of the episodes that `reward train` used."""
+    """Fingerprints of the episodes that it was fitted to."""
 
 
 def reward_part(model: RewardModel, **settings: object) -> Part:
@@ -35,7 +36,9 @@ def settings_of(bundle: Bundle) -> Settings:
 
 def reward_of(bundle: Bundle) -> RewardModel:
     part, settings = bundle.part("reward", _KIND, Settings)
-    seeing = Bundle(spec_of(bundle), bundle.parts)
+    seeing = Bundle(
+        spec_of(bundle), {name: p for name, p in bundle.parts.items() if name == settings.backbone}
+    )
     model = (OneShot if settings.model == "one_shot" else ProgressModel)(seeing, settings.backbone)
     model.load_weights(part.weights)
     return model
@@ -51,7 +54,11 @@ def load_reward(bundle: Bundle, folder: str) -> RewardModel:
     trained = Bundle.load(Path(folder))
     settings = settings_of(trained)
     _through(bundle.spec, settings.cameras)
-    if settings.backbone == ENCODER and len({b.parts[ENCODER].version for b in (trained, bundle)}) > 1:
+    name = settings.backbone
+    if (
+        name in (ENCODER, FITTED)
+        and len({b.parts[name].version if name in b.parts else "" for b in (trained, bundle)}) > 1
+    ):
         raise InputError(f"the reward model in {folder} was trained on another encoder than the bundle's")
     return reward_of(trained)
 

@@ -10,7 +10,7 @@ from robot_rl.core.protocols import Embedder
 from robot_rl.core.types import Array, Images, LabelledEpisode
 from robot_rl.data.bundle import Bundle
 from robot_rl.policies.layers import load_weights, weights_of
-from robot_rl.reward_models.backbone import ENCODER, balance, describe, open_backbone
+from robot_rl.reward_models.backbone import ENCODER, balance, describe, open_backbone, own_backbone
 from robot_rl.reward_models.targets import steady_progress
 
 _FRAMES = 11
@@ -22,6 +22,7 @@ class OneShot:
     """A `RewardModel` that places a frame among 11 of the reference's, by kernel ridge regression."""
 
     def __init__(self, bundle: Bundle, backbone: str = ENCODER) -> None:
+        backbone = own_backbone(backbone, bundle)
         self._backbone = open_backbone(backbone, bundle)
         self._reference = _Reference(sum(self._backbone.groups))
         self.slow = self._backbone.slow

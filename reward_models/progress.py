@@ -8,7 +8,7 @@ from robot_rl.core.protocols import Embedder
 from robot_rl.core.types import Array, Images, LabelledEpisode
 from robot_rl.data.bundle import Bundle
 from robot_rl.policies.layers import load_weights, weights_of
-from robot_rl.reward_models.backbone import ENCODER, describe, open_backbone
+from robot_rl.reward_models.backbone import ENCODER, describe, open_backbone, own_backbone
 from robot_rl.reward_models.head import Head
 
 
@@ -16,6 +16,7 @@ class ProgressModel:
     """A `RewardModel` that compares a frame with its episode's first, in the light of the instruction."""
 
     def __init__(self, bundle: Bundle, backbone: str = ENCODER, steps: int = 300, noise: float = 0.1) -> None:
+        backbone = own_backbone(backbone, bundle)
         self._backbone, self._steps, self._noise = open_backbone(backbone, bundle), steps, noise
         self._head = Head(self._backbone.groups, self._backbone.anchored)
         self.slow = self._backbone.slow

@@ -6,10 +6,8 @@ import numpy as np
 
 from robot_rl.core.types import Array, LabelledEpisode
 
-_DONE, _UNSURE = (3, 0.05), (4, 0.2)
-"""A demonstration's last frames are done, and just before them it may be: at least so many, or this share."""
-_LATE_FRAMES = 7
-"""How long after the task is done the guarded signal may take to end the episode."""
+DONE_S, _UNSURE_S = 0.3, 0.7
+"""An operator takes at least the first to end an episode, and the task is rarely done before the second."""
 _STALLED = 0.25
 """A step smaller than this share of the episode's median step is that much less progress."""
 _FAILED = 0.7
@@ -26,11 +24,23 @@ class Targets:
     """What progress is at most."""
 
 
-def done_by_time(frames: int) -> Array:
-    """Done in a demonstration, which nobody has labelled frame by frame."""
-    done, unsure = (max(least, int(share * frames)) for least, share in (_DONE, _UNSURE))
-    labels = np.zeros(frames, np.float32)
-    labels[-unsure:], labels[-done:] = np.nan, 1
+def _arrival(embeddings: Array) -> int:
+    """The frame from which the picture stands still to the end."""
+    steps = np.linalg.norm(np.diff(embeddings, axis=0), axis=1)
+    moving = np.flatnonzero(steps > _STALLED * np.quantile(np.append(steps, 0), 0.75))
+    return int(moving[-1]) + 1 if len(moving) else len(steps)
+
+
+def _done_in_success(episode: LabelledEpisode) -> Array:
+    """Nobody has labelled it frame by frame, so the frames around the moment of success are left open."""
+    frames, fired = len(episode.embeddings), episode.done_at
+    labels = np.full(frames, np.nan, np.float32)
+    if not episode.timed_out:
+        unsure = max(2, round(_UNSURE_S * episode.rate_hz))
+        end = fired + 1 if fired is not None and episode.terminated else frames
+        labels[: max(0, min(end - unsure, _arrival(episode.embeddings)))] = 0
+    if not (episode.timed_out or episode.terminated):
+        labels[-max(1, round(DONE_S * episode.rate_hz)) :] = 1
     return labels
 
 
@@ -45,7 +55,7 @@ def targets(episode: LabelledEpisode, usual_length: float) -> Targets:
     """Only a demonstration makes steady progress; `usual_length` is a demonstration's, in frames.
 
     A verdict of failure says that no frame was done. A verdict of success vouches for the last frame
-    and, if the model ended the episode, for the home stretch and the model's silence well before the end.
+    and, unless time ran out, for the home stretch and that the frames well before the end were not done.
     """
     frames = len(episode.embeddings)
     progress, done, ceiling = np.full((3, frames), np.nan, np.float32)
@@ -55,11 +65,13 @@ def targets(episode: LabelledEpisode, usual_length: float) -> Targets:
         progress[frames // 2 :], done[:] = 0, 0  # At first, doing one thing looks like doing another.
     elif not episode.success:
         done[:], ceiling[:] = 0, _FAILED
-    elif episode.demonstration and frames > 1:
-        progress, done = steady_progress(episode.embeddings), done_by_time(frames)
-    elif episode.terminated:
-        left = np.arange(frames)[::-1] / usual_length
-        progress[left < 0.5], done[:-_LATE_FRAMES] = 1 - left[left < 0.5], 0
+    else:
+        done = _done_in_success(episode)
+        if episode.demonstration and frames > 1:
+            progress = steady_progress(episode.embeddings)
+        elif not episode.timed_out:
+            left = np.arange(frames)[::-1] / usual_length
+            progress[left < 0.5] = 1 - left[left < 0.5]
     progress[0] = done[0] = 0
     if episode.success and not episode.mismatched:
         progress[-1] = done[-1] = 1

@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 from torch import nn
 
-from robot_rl.core.bounds import Width
+from robot_rl.core.bounds import Positive, Width
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Images
 from robot_rl.policies.encoders.keypoints import LANGUAGE, convolution, spatial_softmax
@@ -22,6 +22,8 @@ class FittedConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     pixels: Width = 64
     keypoints: Width = 12
     features: Width = 32
+    reach: Positive = 2.0
+    """The most by which head and residual together change the base action, where an action spans -1..1."""
 
 
 class FittedEncoder(nn.Module):
@@ -35,15 +37,19 @@ class FittedEncoder(nn.Module):
         super().__init__()
         self.spec, self.config, self.units = spec, config, Units(spec)
         self.language = nn.Linear(2 * BUCKETS, LANGUAGE)
-        nn.init.normal_(self.language.weight, std=0.1)
+        nn.init.zeros_(self.language.weight)  # So a word that it has never been fitted to changes nothing.
+        nn.init.normal_(self.language.bias, std=0.4)
         self.cameras = nn.ModuleList(_Camera(config.keypoints) for _ in spec.cameras)
-        points, actions, state = 4 * config.keypoints * len(spec.cameras), len(spec.action), len(spec.state)
+        # A setpoint tells the last command, which a head would learn to repeat instead of looking.
+        setpoints = {c.setpoint for c in spec.action} - {c.measured for c in spec.action}
+        self._shown = [index for index, channel in enumerate(spec.state) if channel.name not in setpoints]
+        points, actions, state = 4 * config.keypoints * len(spec.cameras), len(spec.action), len(self._shown)
         self.size, self.summary_size = config.features + points, 2 * actions + _FREE + state
         self.fuse = mlp(points, _HIDDEN, config.features)
-        self.readout = nn.Linear(config.features, state + 2)
+        self.readout = nn.Linear(config.features, len(spec.state) + 2)
         self.locate = mlp(points + state, _HIDDEN, _HIDDEN, 2 * actions + _FREE)
         self.head = mlp(self.summary_size, _HIDDEN, _HIDDEN, actions)
-        self.drives = nn.Buffer(torch.tensor(False))
+        self.drives, self.fits = nn.Buffer(torch.tensor(False)), nn.Buffer(torch.tensor(0))
         self.eval()
 
     def pictures(self, images: Images) -> Array:
@@ -51,7 +57,7 @@ class FittedEncoder(nn.Module):
         require_frames(self.spec, images)
         size = self.config.pixels, self.config.pixels
         frames = (Image.fromarray(images[camera.name]) for camera in self.spec.cameras)
-        return np.stack([frame.resize(size, Image.Resampling.BOX) for frame in frames])
+        return np.stack([np.asarray(frame.resize(size, Image.Resampling.BOX)) for frame in frames])
 
     def forward(self, pictures: torch.Tensor, bags: torch.Tensor) -> torch.Tensor:
         """`pictures` spans 0..255, with shape (batch, cameras, pixels, pixels, 3)."""
@@ -70,6 +76,7 @@ class FittedEncoder(nn.Module):
 
     def summarise(self, features: torch.Tensor, state: torch.Tensor) -> torch.Tensor:
         """`state` is in `units`. The summary starts with the offsets to the next event and to the end."""
+        state = state[..., self._shown]
         located = self.locate(torch.cat([features[..., self.config.features :], state], dim=-1))
         return torch.cat([located, state], dim=-1)
 

@@ -15,6 +15,7 @@ from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Images
 from robot_rl.data.hub import locate_model
 from robot_rl.policies.encoders.keypoints import words
+from robot_rl.policies.encoders.language import word_pairs
 from robot_rl.policies.layers import load_weights
 from robot_rl.policies.scaling import require_frames
 
@@ -29,6 +30,8 @@ class ResNetConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     grid: Width = 4
     channels: Width = 8
     language: Width = 16
+    ordered: bool = False
+    """Whether pairs of words are hashed too. A residual that was trained without them cannot read them."""
 
 
 class ResNetEncoder(nn.Module):
@@ -62,7 +65,8 @@ class ResNetEncoder(nn.Module):
         return np.concatenate([cells.flatten().numpy() / 2, self._hash(instruction)], dtype=np.float32)
 
     def _hash(self, instruction: str) -> Array:
-        seeds = [zlib.crc32(word.encode()) for word in words(instruction)]
+        terms = words(instruction) + word_pairs(instruction) * self.config.ordered
+        seeds = [zlib.crc32(term.encode()) for term in terms]
         signs = [[1 - 2 * (seed >> bit & 1) for bit in range(self.config.language)] for seed in seeds]
         return np.reshape(signs, (-1, self.config.language)).sum(axis=0) / max(1, len(seeds)) ** 0.5
 
@@ -70,7 +74,7 @@ class ResNetEncoder(nn.Module):
 def pretrained_resnet(source: str, spec: RobotSpec) -> ResNetEncoder:
     """`source` is a hub id or a folder, with a ResNet-18 under torchvision's or timm's names."""
     path = locate_model(source, _WEIGHTS)
-    encoder = ResNetEncoder(spec, ResNetConfig())
+    encoder = ResNetEncoder(spec, ResNetConfig(ordered=True))
     try:
         weights, wanted = safetensors.torch.load_file(path), encoder.trunk.state_dict()
         load_weights(encoder.trunk, {name: weights[name].numpy() for name in wanted if name in weights})

@@ -183,5 +183,10 @@ def _cameras(
                 f"it takes {key} at {width}x{height} and does not resize, "
                 f"and the robot's camera {camera!r} is {found.width}x{found.height}"
             )
+        if found.width < width and found.height < height:
+            raise InputError(
+                f"it was trained on {key} at {width}x{height}, and would get the robot's camera {camera!r} "
+                f"enlarged from {found.width}x{found.height}; give the camera that size"
+            )
         cameras[name] = camera
     return cameras

@@ -1,16 +1,14 @@
-"""The first steps of loading a checkpoint: LeRobot, the device and the policy's config."""
+"""The first steps of loading a checkpoint: LeRobot and the policy's config."""
 
 import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from robot_rl.core.errors import InputError, needs_lerobot
+from robot_rl.policies.devices import Device
 
 _NO_CHUNKS = "does not predict a chunk of actions from one query"
 _RUNS_CODE = "has LeRobot run code from a repository that the checkpoint names, which is never done"
@@ -26,27 +24,6 @@ _OVERRIDES = {
     "pretrained_path": None,
     "pretrained_revision": None,
 }
-
-
-@dataclass(frozen=True)
-class Device:
-    where: torch.device
-    bf16: bool
-    """Never on a CPU, most of which only emulate it."""
-
-    @staticmethod
-    def named(name: str) -> "Device":
-        if name == "auto":
-            name = "cuda" if torch.cuda.is_available() else "cpu"
-        try:
-            where = torch.empty(0, device=name).device
-        except (RuntimeError, AssertionError, ImportError) as error:
-            cause = str(error).partition("\n")[0]
-            raise InputError(f"cannot use the device {name!r}; try auto, cpu or cuda: {cause}") from error
-        return Device(where, where.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False))
-
-    def autocast(self) -> torch.autocast:
-        return torch.autocast(self.where.type, torch.bfloat16, enabled=self.bf16)
 
 
 @contextmanager

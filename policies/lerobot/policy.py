@@ -13,9 +13,10 @@ from robot_rl.core.errors import InputError
 from robot_rl.core.types import Array, Observation, Query, Timing
 from robot_rl.data.bundle import Bundle
 from robot_rl.data.dataset_metadata import ACTION, STATE
+from robot_rl.policies.devices import Device
 from robot_rl.policies.lerobot.checkpoint import KIND, Settings
 from robot_rl.policies.lerobot.layout import Layout, resolve_names
-from robot_rl.policies.lerobot.opening import Device, opening, read_config
+from robot_rl.policies.lerobot.opening import opening, read_config
 from robot_rl.policies.lerobot.processors import Processors
 from robot_rl.policies.lerobot.weights import load_network
 

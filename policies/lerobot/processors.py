@@ -11,7 +11,8 @@ import numpy as np
 from robot_rl.core.errors import InputError
 from robot_rl.core.types import Array
 from robot_rl.data.dataset_metadata import ACTION
-from robot_rl.policies.lerobot.opening import Device, read_json
+from robot_rl.policies.devices import Device
+from robot_rl.policies.lerobot.opening import read_json
 
 type Statistics = dict[str, dict[str, Array]]
 """By feature, then by name, such as `mean`."""

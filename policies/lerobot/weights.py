@@ -9,9 +9,10 @@ import torch
 from safetensors.torch import load_file
 
 from robot_rl.core.errors import InputError
+from robot_rl.policies.devices import Device
 from robot_rl.policies.lerobot.checkpoint import locate_checkpoint
 from robot_rl.policies.lerobot.layout import PADDED
-from robot_rl.policies.lerobot.opening import Device, read_json
+from robot_rl.policies.lerobot.opening import read_json
 
 _ADAPTER = "adapter_config.json"
 

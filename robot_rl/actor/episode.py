@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from robot_rl.core.protocols import Teleop
-from robot_rl.core.types import Array, Control, Observation, Outcome, Tick
+from robot_rl.core.types import Array, Control, Observation, Outcome, Test, Tick
+from robot_rl.policies.residual import Corrector
 
 
 class Sink(Protocol):
@@ -56,3 +57,7 @@ class Episode:
     """Commands that are sent first, to bring back a moment of an earlier episode. A takeover ends them."""
     uncorrected: int = 0
     """For so many ticks the VLA drives alone, with no residual and no noise."""
+    test: Test = ""
+    corrector: Corrector | None = None
+    max_ticks: int | None = None
+    """These two replace the actor's own."""

@@ -14,8 +14,10 @@ from robot_rl.core.errors import InputError, LinkError
 from robot_rl.core.spec import require_match
 from robot_rl.core.types import Assessment, Outcome, Tick
 from robot_rl.data.arrays import read_arrays
+from robot_rl.data.bundle import Bundle, Part
 from robot_rl.data.spool import Spool
-from robot_rl.policies.residual import ResidualPolicy
+from robot_rl.policies.loading import FITTED, load_corrector
+from robot_rl.policies.residual import Corrector, ResidualPolicy
 from robot_rl.transport.config import LinkConfig
 from robot_rl.transport.messages import (
     Ack,
@@ -24,6 +26,7 @@ from robot_rl.transport.messages import (
     Message,
     OutcomeReport,
     Ping,
+    Poll,
     Pong,
     TickReport,
     Weights,
@@ -35,6 +38,7 @@ from robot_rl.transport.sockets import Client
 
 _GLANCE, _FAREWELL = 0.05, 2.0
 """Seconds of one wait for a reply, and for the last replies when closing."""
+FITTING = "the learner is fitting its models"
 _log = logging.getLogger(__name__)
 
 
@@ -49,6 +53,9 @@ class LearnerLink:
         self._ack, self._episode, self._done_episode = Ack(-1, False, None), -1, -1
         self._refusal: tuple[str, float] | None = None
         """Why weights were refused, and since when none have been good."""
+        self._spec = join.spec
+        self._coming: Weights | None = None
+        """The newest weights, if they have a new encoder, which waits for the end of the episode."""
         self._held_since: float | None = None
         self._welcome: Welcome | None = None
         self.assessments: list[Assessment] = []
@@ -76,6 +83,32 @@ class LearnerLink:
         return self._ack.demonstrations_due
 
     @property
+    def version(self) -> int:
+        """Of the residual that drives."""
+        return self._residual.version
+
+    @property
+    def max_ticks(self) -> int | None:
+        return self._ack.max_ticks
+
+    def new_corrector(self) -> Corrector | None:
+        """Between episodes: a new encoder with its residual, if one has come. Later weights go to that."""
+        if not ((weights := self._coming) and (encoder := weights.encoder)):
+            return None
+        try:
+            parts = {
+                FITTED: Part(FITTED, encoder.config, read_arrays(encoder.safetensors)),
+                "residual": Part("residual", encoder.residual, read_arrays(weights.safetensors)),
+            }
+            corrector = load_corrector(Bundle(self._spec, parts), self._residual.config)
+        except InputError as error:
+            self._refuse("encoder", error)
+            return None
+        self._residual, self._coming, self._refusal = corrector.policy, None, None
+        self._residual.version = weights.version
+        return corrector
+
+    @property
     def staleness(self) -> float:
         """Seconds for which the robot has gone on without an answer that left its weights up to date."""
         return max(self._delivery.age, time.monotonic() - self._refusal[1] if self._refusal else 0.0)
@@ -92,16 +125,20 @@ class LearnerLink:
             raise LinkError(f"another actor of this actor.name has joined {self._client.peer}")
         if self._refusal and not finishing and self.staleness > self._max_staleness:
             raise InputError(f"{self._refusal[0]}; no good weights came within link.max_staleness")
+        if (fitting := self._ack.fitting) and not delivery:
+            delivery.add(encode(Poll()))
         # An episode that began any later would soon be cut short.
         fresh = delivery.age < self._max_staleness / 2 and not self._ack.replaced
-        alone = fresh and not (finishing or self._lockstep or delivery.stalled or self.demonstrations_due)
+        alone = fresh and not (
+            finishing or self._lockstep or delivery.stalled or self.demonstrations_due or fitting
+        )
         if not delivery or alone:
             self._held_since = None
             return "" if finishing else self._spool.trouble
         self._held_since = self._held_since or time.monotonic()
         if time.monotonic() - max(delivery.heard, self._held_since) > self._client.patience:
             raise self._client.silence()
-        return delivery.stalled or f"waiting for {self._client.peer}"
+        return delivery.stalled or (FITTING if fitting else f"waiting for {self._client.peer}")
 
     def health(self) -> tuple[int, float, int, int]:
         """Reports not yet acknowledged, seconds of silence over them, updates, and ticks without labels."""
@@ -165,17 +202,19 @@ class LearnerLink:
     def _receive(self, timeout: float = 0.0) -> bool:
         weights, heard = None, False
         for reply in self._delivery.replies(timeout):
-            weights, heard = reply.weights or weights, True
+            weights, heard = _newest(weights, reply.weights), True
             if isinstance(reply, Welcome):
-                self._welcome, due = reply, reply.demonstrations_due
-                self._ack = replace(self._ack, demonstrations_due=due, replaced=reply.replaced)
+                self._welcome, shared = reply, ("demonstrations_due", "replaced", "fitting", "max_ticks")
+                self._ack = replace(self._ack, **{name: getattr(reply, name) for name in shared})
                 continue
             self._ack = reply
             if reply.assessment and reply.episode == self._episode:
                 self.assessments.append(reply.assessment)
             if reply.done:
                 self._done_episode = reply.episode
-        if weights:
+        if weights and (weights.encoder or self._coming):
+            self._coming = _newest(self._coming, weights)
+        elif weights and weights.safetensors:
             self._swap(weights)
         return heard
 
@@ -185,7 +224,15 @@ class LearnerLink:
             self._residual.load(read_arrays(weights.safetensors), weights.version)
             self._refusal = None
         except InputError as error:
-            cause = f"refused the residual from {self._client.peer}: {error}"
-            if not self._refusal:
-                _log.warning("%s; version %d stays", cause, self._residual.version)
-            self._refusal = cause, self._refusal[1] if self._refusal else time.monotonic()
+            self._refuse("residual", error)
+
+    def _refuse(self, what: str, error: InputError) -> None:
+        cause = f"refused the {what} from {self._client.peer}: {error}"
+        if not self._refusal:
+            _log.warning("%s; version %d stays", cause, self._residual.version)
+        self._refusal = cause, self._refusal[1] if self._refusal else time.monotonic()
+
+
+def _newest(earlier: Weights | None, later: Weights | None) -> Weights | None:
+    """An encoder is sent once, and every later residual needs it."""
+    return replace(later, encoder=later.encoder or earlier.encoder) if earlier and later else later or earlier

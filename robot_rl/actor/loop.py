@@ -1,7 +1,9 @@
 """The control loop: chunk queue, plus residual, then takeover, then safety, then the robot."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
@@ -22,6 +24,8 @@ from robot_rl.policies.residual import Corrector
 class Pilot:
     base: BaseActions
     corrector: Corrector
+    exploration: float | None = None
+    """None is the corrector's usual."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ class Actor:
         if episode.teleop:
             episode.teleop.begin(episode.seed, episode.demonstration)
         try:
-            controls, terminated = self._loop(episode)
+            controls, terminated, timed_out = self._loop(episode)
         except BaseException:
             self._command(self._safety.hold)
             raise
@@ -74,14 +78,23 @@ class Actor:
             verdict=episode.teleop.verdict() if episode.teleop else None,
             guided_ticks=controls["guide"],
             discarded=episode.supervisor is not None and episode.supervisor.discarded,
+            test=episode.test,
+            timed_out=timed_out,
         )
         if episode.sink:
             episode.sink.finish(outcome)
         return outcome
 
-    def _loop(self, episode: Episode) -> tuple[Counter[Control], bool]:
-        sink, rng = episode.sink, np.random.default_rng([episode.seed, 2])
-        limit = min(self._config.max_ticks + len(episode.roll_in) // 2, MAX_EPISODE_TICKS)
+    def _loop(self, episode: Episode) -> tuple[Counter[Control], bool, bool]:
+        """Who drove how often, whether the learned done ended it, and whether nobody did."""
+        sink, rng, pilot = episode.sink, np.random.default_rng([episode.seed, 2]), self.pilot
+        noise = (
+            pilot.corrector.noise(pilot.exploration, rng)
+            if pilot and episode.explore
+            else repeat(np.float32(0))
+        )
+        limit = (episode.max_ticks or self._config.max_ticks) + len(episode.roll_in) // 2
+        limit = min(limit, MAX_EPISODE_TICKS)
         controls: Counter[Control] = Counter()
         overridden = under_way = False
         self._deadline = self._clock.now()
@@ -99,13 +112,13 @@ class Actor:
             terminated = sink is not None and sink.done(episode.number) and not episode.demonstration
             last = episode.stop() or terminated or ending or index >= limit
 
-            step = self._decide(episode, index, observation, given, "hold" if last else control, rng)
+            step = self._decide(episode, index, observation, given, "hold" if last else control, noise)
             executed_at = self._send(episode, index, observation, step.cleared, step.control)
             if sink:
                 sink.send(self._record(episode, index, observation, step, executed_at, terminated, last))
             controls[step.control] += 1
             if last:
-                return controls, terminated
+                return controls, terminated, not (terminated or operator.end_episode)
             self.stalled_ticks += under_way and step.queued is None
             under_way |= step.queued is not None
             self._pace()
@@ -117,7 +130,7 @@ class Actor:
         observation: Observation,
         given: Array | None,
         control: Control,
-        rng: np.random.Generator,
+        noise: Iterator[Array | np.float32],
     ) -> _Step:
         """The policy is consulted on every tick, whoever is to have `control`."""
         queued, residual = None, None
@@ -126,10 +139,10 @@ class Actor:
         if pilot := self.pilot:
             if not self._safety.fault(observation, self._clock.now()):
                 queued = pilot.base.next(self._tick, observation)
-            features = pilot.corrector.features(observation)
+            corrector = episode.corrector or pilot.corrector
+            features = corrector.features(observation)
             if queued and control == "policy":
-                noise = self._config.exploration * episode.explore
-                residual = pilot.corrector.residual(features, observation.state, queued.action, noise, rng)
+                residual = corrector.residual(features, observation.state, queued.action) + next(noise)
                 residual *= index >= episode.uncorrected
                 action = queued.action + residual
         cleared = self._safety.clear(action, observation, self._clock.now())
@@ -194,6 +207,7 @@ class Actor:
         last: bool,
     ) -> Tick:
         queued, pilot = step.queued, self.pilot
+        corrector = episode.corrector or (pilot.corrector if pilot else None)
         return Tick(
             actor=self._config.name,
             episode=episode.number,
@@ -216,8 +230,8 @@ class Actor:
             terminated=terminated,
             truncated=last and not terminated,
             policy_version=pilot.base.source.version if pilot else "",
-            encoder_version=pilot.corrector.encoder_version if pilot else "",
-            residual_version=pilot.corrector.policy.version if pilot else 0,
+            encoder_version=corrector.encoder_version if corrector else "",
+            residual_version=corrector.policy.version if corrector else 0,
         )
 
 

@@ -115,9 +115,11 @@ def _parser() -> _Parser:
     demo.set_defaults(recipe="pick")
 
     out(command("pretrain", "train a starting policy in simulation", "seed"), "the new bundle's folder")
-    out(
-        command("train", "online RL, with every process on this machine", "episodes", *_ON_THE_ROBOT), resumes
+    train = command("train", "demonstrations, a base policy and online RL, here", "episodes", *_ON_THE_ROBOT)
+    train.add_argument(
+        "--data", action="append", default=[], metavar="PATH", help=f"demonstrations: a run, or {_DATASET}"
     )
+    out(train, resumes)
 
     tune = command(
         "finetune", "train a VLA for a delay, or fold a run into it", "seed", "bundle", "steps", "max-delay"

@@ -42,15 +42,23 @@ def run(arguments: Namespace, overrides: Mapping[str, Any], announce: Announce) 
 
 
 def _train(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
-    summary = (train_from_scratch if getattr(arguments, "from_scratch", False) else train)(
-        recipe, arguments.out
-    )
+    if getattr(arguments, "from_scratch", False):
+        summary = train_from_scratch(recipe, arguments.out)
+    else:
+        summary = train(recipe, arguments.out, getattr(arguments, "data", ()))
     lines = [
         f"Practice: {summary.episodes} episodes and {summary.demonstrations} demonstrations in "
         f"{summary.robot_minutes:.1f} minutes of robot time; false dones {summary.false_done_rate:.0%}",
         f"Bundle: {summary.bundle}",
         f"Report: {summary.report}",
     ]
+    if summary.kept_start:
+        lines.insert(0, "The practised policy did worse, so the bundle holds the starting one")
+    if summary.tests:
+        lines.insert(
+            0,
+            f"Alone and with no noise, it passed {sum(summary.tests)} of its last {len(summary.tests)} tests",
+        )
     if summary.success_before is not None and summary.success_after is not None:
         lines.insert(
             0, f"Unassisted success: {summary.success_before:.0%} before, {summary.success_after:.0%} after"

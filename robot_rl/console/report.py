@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 
 from robot_rl.console.terminal import RECENT
 from robot_rl.core.errors import InputError
+from robot_rl.core.records import TESTS, done_quality, tested
 from robot_rl.core.types import Outcome
 from robot_rl.data.files import write_atomically
 from robot_rl.data.run import RunFolder
@@ -31,6 +32,7 @@ def write_report(run: RunFolder) -> Path:
         outcomes = [outcome for outcome in store.outcomes() if not outcome.discarded]
         practice = [outcome for outcome in outcomes if not outcome.demonstration]
         charts = {"learning": _learning_chart(practice), "progress": _progress_chart(store, outcomes)}
+    kept_start = run.summary.exists() and msgspec.json.decode(run.summary.read_bytes()).get("kept_start")
     stages = {
         when: {
             "evaluation": msgspec.json.decode(run.evaluation(when).read_bytes()),
@@ -45,6 +47,10 @@ def write_report(run: RunFolder) -> Path:
         stages=stages,
         charts=charts,
         recent=RECENT,
+        window=TESTS,
+        tests={"start": tested(practice, "start"), "latest": tested(practice, "latest")},
+        done=done_quality(practice),
+        kept_start=kept_start,
         episodes=len(practice),
         demonstrations=len(outcomes) - len(practice),
         false_dones=sum(outcome.false_done for outcome in practice),
@@ -61,10 +67,13 @@ def _learning_chart(practice: Sequence[Outcome]) -> str:
         ("success, with help if needed", "#0969da", [bool(outcome.verdict) for outcome in practice]),
         ("operator took over", "#bc4c00", [outcome.human_ticks > 0 for outcome in practice]),
     ):
-        ends = range(1, len(flags) + 1)
+        counts = range(1, len(flags) + 1)
         axes.plot(
-            ends, [np.mean(flags[max(0, end - RECENT) : end]) for end in ends], label=label, color=colour
+            counts, [np.mean(flags[max(0, end - RECENT) : end]) for end in counts], label=label, color=colour
         )
+    if ends := [end for end, outcome in enumerate(practice, 1) if outcome.test == "latest"]:
+        rates = [np.mean(tested(practice[:end], "latest") or [False]) for end in ends]
+        axes.plot(ends, rates, "o-", label="alone, in tests", color="#1f2328")
     return _svg(figure)
 
 
@@ -90,7 +99,7 @@ def _figure(x: str, y: str) -> tuple[Figure, Axes]:
 
 
 def _svg(figure: Figure) -> str:
-    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    figure.legend(loc="outside upper center", ncols=4, frameon=False)
     buffer = io.BytesIO()
     figure.savefig(buffer, format="svg")
     return _base64(buffer.getvalue())

@@ -17,6 +17,10 @@ type Images = Mapping[str, NDArray[np.uint8]]
 
 Control = Literal["policy", "human", "guide", "hold"]
 """Who chose a tick's command. A `guide` repeats an earlier episode's, and `hold` keeps the robot still."""
+Test = Literal["", "start", "latest"]
+"""Which policy a test episode tries, with no noise and no help: the run's first, or its newest."""
+_NO_CRASH = {"speed", "workspace", "invalid_action", "non_finite_state", "stale_observation", "truncated"}
+"""The safety layer's violations, and an environment's own time limit."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +95,12 @@ class LabelledEpisode:
     """It was embedded under the instruction of another task, which it does nothing for."""
     taught: Array | None = None
     """A larger model's progress and done for each frame, of shape (frames, 2), NaN where it gave none."""
+    rate_hz: float = 10.0
+    """Of its rows."""
+    done_at: int | None = None
+    """The frame at which the learned done first fired. The robot may have heard of it much later."""
+    timed_out: bool = False
+    """The time limit ended it, so the task may have been done for long."""
 
 
 class Tick(msgspec.Struct, frozen=True, kw_only=True):
@@ -133,6 +143,11 @@ class Tick(msgspec.Struct, frozen=True, kw_only=True):
     def last(self) -> bool:
         return self.terminated or self.truncated
 
+    @property
+    def crashed(self) -> bool:
+        """Whether the robot itself ended the episode here, as by a reflex, a fall or too much force."""
+        return self.last and not _NO_CRASH.issuperset(self.violations)
+
 
 class Outcome(msgspec.Struct, frozen=True):
     """How an episode ended, as far as the robot and its operator can know."""
@@ -149,6 +164,16 @@ class Outcome(msgspec.Struct, frozen=True):
     guided_ticks: TickCount = 0
     discarded: bool = False
     """By the operator. Its ticks stay stored, and nothing learns from them."""
+    test: Test = ""
+    timed_out: bool = False
+    done_at: TickCount | None = None
+    """The tick at which the learned done first fired, whether or not it could end the episode."""
+    done_early: bool = False
+    """It fired long before the end, and then took it back. The learner fills in these two."""
+
+    @property
+    def done_right(self) -> bool:
+        return self.done_at is not None and not self.done_early and bool(self.verdict)
 
     @property
     def false_done(self) -> bool:

@@ -56,7 +56,7 @@ def roll_back(run: RunFolder) -> float:
             f"{run.root} has no best bundle yet; one is kept once 10 practice episodes have verdicts"
         )
     parts = dict((best := Bundle.load(run.best)).parts)
-    state = {name: parts[name] for name in (LEARNER, "reward") if name in parts}
+    state = {name: parts[name] for name in (LEARNER, "reward", "fitted_encoder") if name in parts}
     del parts[LEARNER]
     save_checkpoint(run, Bundle(best.spec, state), Bundle(best.spec, parts))
     return success

@@ -1,13 +1,15 @@
 """Camera frames as they are sent to the learner and stored: JPEG."""
 
+import hashlib
 import io
+from collections.abc import Iterable
 
 import numpy as np
 from PIL import Image
 
 from robot_rl.core.errors import InputError, unknown
 from robot_rl.core.spec import RobotSpec
-from robot_rl.core.types import Images
+from robot_rl.core.types import Array, Images
 
 
 def encode_frames(images: Images) -> dict[str, bytes]:
@@ -18,6 +20,12 @@ def encode_frames(images: Images) -> dict[str, bytes]:
         Image.fromarray(image).save(buffer, "JPEG", quality=92, subsampling=0)
         frames[name] = buffer.getvalue()
     return frames
+
+
+def fingerprint(first: Iterable[Array], length: int) -> str:
+    """Knows an episode again by its first frames, unless its video was encoded anew."""
+    content = b"".join(image.tobytes() for image in first) + str(length).encode()
+    return hashlib.sha256(content).hexdigest()[:12]
 
 
 def require_frames(spec: RobotSpec, frames: dict[str, bytes]) -> None:

@@ -25,6 +25,18 @@ class RunFolder:
         return self.root / "pretrained"
 
     @property
+    def demonstrations(self) -> Path:
+        return self.root / "demonstrations"
+
+    @property
+    def base(self) -> Path:
+        return self.root / "base"
+
+    @property
+    def defaults(self) -> Path:
+        return self.root / "defaults.json"
+
+    @property
     def checkpoint(self) -> Path:
         return self.root / "checkpoint"
 

@@ -26,6 +26,8 @@ class RunEpisode:
     length: int
     success: bool | None
     demonstration: bool
+    unassisted: bool
+    """It succeeded with no help."""
     _run: RunFolder = field(repr=False)
     _spec: RobotSpec = field(repr=False)
     _key: tuple[str, int] = field(repr=False)
@@ -91,7 +93,15 @@ def read_run(run: RunFolder) -> Run:
                     continue
                 episodes.append(
                     RunEpisode(
-                        name, instruction, length, outcome.verdict, outcome.demonstration, run, spec, key
+                        name,
+                        instruction,
+                        length,
+                        outcome.verdict,
+                        outcome.demonstration,
+                        outcome.unassisted_success,
+                        run,
+                        spec,
+                        key,
                     )
                 )
     return Run(spec, episodes, broken)

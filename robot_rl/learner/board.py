@@ -9,6 +9,10 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from robot_rl.core.records import done_quality, tested
+from robot_rl.core.types import Outcome
+from robot_rl.learner.roster import Roster
+
 
 class Board:
     def __init__(self, folder: Path) -> None:
@@ -25,6 +29,18 @@ class Board:
             )
         except OSError:
             self.close()
+
+    def add_episode(self, outcome: Outcome, roster: Roster) -> None:
+        names = "unassisted_success", "false_done", "ticks", "human_ticks"
+        scalars = {name: getattr(outcome, name) for name in names} | done_quality(roster.latest())
+        if outcome.test and (tests := tested(roster.latest(), outcome.test)):
+            scalars[f"test_success_{outcome.test}"] = sum(tests) / len(tests)
+        self.add("episode", scalars, roster.episodes)
+        health = roster.health(outcome.actor)
+        own = {
+            name: value for name in ("success", "staleness") if (value := getattr(health, name)) is not None
+        }
+        self.add(f"actor {outcome.actor}", own, health.episodes)
 
     def close(self) -> None:
         if self._writer:

@@ -9,7 +9,7 @@ from robot_rl.core.motion import MotionModel
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Outcome, Tick
 from robot_rl.learner.embedding import EpisodeKey
-from robot_rl.policies.residual import ResidualPolicy
+from robot_rl.policies.residual import Corrector
 from robot_rl.rl.replay import Replay
 
 SKIPPED = -1
@@ -22,19 +22,22 @@ _SLACK = 1.25
 class _Episode:
     demonstration: bool
     states: list[Array] = field(default_factory=list)
+    bases: list[Array] = field(default_factory=list)
+    executed: list[Array] = field(default_factory=list)
+    human: list[bool] = field(default_factory=list)
     rows: list[int] = field(default_factory=list)
     outcome: Outcome | None = None
 
 
 class Experience:
-    def __init__(self, spec: RobotSpec, policy: ResidualPolicy, seed: int, replays: bool = True) -> None:
+    def __init__(self, spec: RobotSpec, corrector: Corrector, seed: int, replays: bool = True) -> None:
         """Unless it `replays` them, demonstrations teach only the reward model."""
         self._replays = replays
-        self._spec, self._policy, self._motion = spec, policy, MotionModel(spec)
+        self._spec, self.corrector, self._motion = spec, corrector, MotionModel(spec)
         self.episodes: dict[EpisodeKey, _Episode] = {}
         self.retired: dict[EpisodeKey, int] = {}
         """The lengths of those that are only in the store."""
-        self.replay = Replay(policy.inputs, policy.actions, seed)
+        self.replay = Replay(corrector.policy.inputs, corrector.policy.actions, seed)
         self._shown: dict[EpisodeKey, int] = {}
         self._practice = 0
 
@@ -46,11 +49,16 @@ class Experience:
     def length(self, key: EpisodeKey) -> int:
         return len(self.episodes[key].rows) if key in self.episodes else self.retired.get(key, 0)
 
-    def is_new(self, tick: Tick) -> bool:
-        """False for a tick that has come before. Refuses one that does not fit."""
+    def is_new(self, tick: Tick, own_features: bool) -> bool:
+        """False for a tick that has come before. Refuses one that does not fit.
+
+        Its features do not matter if the learner makes its `own_features`.
+        """
         actions = len(self._spec.action)
-        sizes = {"features": self._policy.features, "state": len(self._spec.state)}
-        for name, size in (sizes | {"base": actions, "executed": actions}).items():
+        sizes = {} if own_features else {"features": self.corrector.policy.features}
+        for name, size in (
+            sizes | {"state": len(self._spec.state), "base": actions, "executed": actions}
+        ).items():
             if (values := getattr(tick, name)) is not None and len(values) != size:
                 raise InputError(f"a tick's {name} must have {size} numbers, not {len(values)}")
         expected = self.length((tick.actor, tick.episode))
@@ -58,16 +66,31 @@ class Experience:
             raise InputError(f"tick {tick.index} of episode {tick.episode} came before tick {expected}")
         return tick.index == expected
 
-    def add(self, tick: Tick) -> bool:
+    def add(self, tick: Tick, features: Array) -> bool:
         """Take in the next tick of an episode. Returns whether replay has a row for it."""
         if (key := (tick.actor, tick.episode)) in self.retired:
             self.retired[key] += 1
             return False
         episode = self.episodes.setdefault(key, _Episode(tick.demonstration))
-        episode.states.append(np.array(tick.state, np.float32))
-        episode.rows.append(self._add_row(tick, episode.states[-1]))
+        hold = self._motion.hold(state := np.array(tick.state, np.float32))
+        episode.states.append(state)
+        episode.bases.append(hold if tick.base is None else np.array(tick.base, np.float32))
+        episode.executed.append(hold if tick.executed is None else np.array(tick.executed, np.float32))
+        episode.human.append(tick.control == "human")
+        episode.rows.append(self._add_row(tick, features, episode))
+        if tick.crashed and (row := max(episode.rows)) != SKIPPED:
+            self.replay.crash(row)
         self._practice += not episode.demonstration
         return episode.rows[-1] != SKIPPED
+
+    def rewrite(self, key: EpisodeKey, features: Array) -> None:
+        """The episode's rows, from the `features` of a new `corrector`."""
+        episode = self.episodes[key]
+        kept = np.array(episode.rows) != SKIPPED
+        columns = episode.rows, episode.states, episode.bases, episode.executed
+        rows, states, bases, executed = (np.array(column)[kept] for column in columns)
+        observed = self.corrector.observe(features[kept], states, bases)
+        self.replay.rewrite(rows, observed, self.corrector.scaled(states, executed))
 
     def conclude(self, outcome: Outcome) -> None:
         """Again, if the outcome is amended."""
@@ -77,7 +100,9 @@ class Experience:
         self._shown.pop(key, None)
         if outcome.demonstration and outcome.verdict and not outcome.discarded:
             self._shown[key] = outcome.ticks
-        excluded = outcome.discarded or (outcome.demonstration and not self._replays)
+        excluded = outcome.discarded or (
+            outcome.demonstration and (outcome.verdict is False or not self._replays)
+        )
         self.replay.reconsider(rows[rows != SKIPPED], excluded)
         if outcome.verdict:
             # What came more than a demonstration's length before the end was probably a detour.
@@ -100,14 +125,13 @@ class Experience:
                 episode.rows = moved[episode.rows].tolist()
         return gone
 
-    def _add_row(self, tick: Tick, state: Array) -> int:
+    def _add_row(self, tick: Tick, features: Array, episode: _Episode) -> int:
         # Replay steps over holds, which nobody chose, and a guide's repeats.
         # The last tick stays, for its observation.
         if tick.executed is None or (tick.control in ("hold", "guide") and not tick.last):
             return SKIPPED
-        base = self._motion.hold(state) if tick.base is None else np.array(tick.base)
-        observed = self._policy.observe(np.array(tick.features), state, base)
-        action = self._policy.scaling.action(np.array(tick.executed))
+        observed = self.corrector.observe(features, episode.states[-1], episode.bases[-1])
+        action = self.corrector.scaled(episode.states[-1], episode.executed[-1])
         if not (np.isfinite(observed).all() and np.isfinite(action).all()):
             return SKIPPED
         return self.replay.add(

@@ -7,14 +7,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from robot_rl.core.errors import InputError
+from robot_rl.core.records import worse_than_start
 from robot_rl.data.bundle import Bundle, Part
 from robot_rl.data.checkpoints import LEARNER, best_success, load_if_whole, save_checkpoint, saved_states
 from robot_rl.data.run import RunFolder
 from robot_rl.learner.journal import Journal
 from robot_rl.learner.labelling import Labeller
+from robot_rl.learner.refitting import Refits
 from robot_rl.learner.roster import Roster
 from robot_rl.learner.scoring import Scorer
-from robot_rl.policies.loading import residual_part
+from robot_rl.policies.loading import FITTED, residual_part
 from robot_rl.rl.agent import Agent
 
 _log = logging.getLogger(__name__)
@@ -35,11 +37,15 @@ class Keeper:
         start: Bundle,
         agent: Agent,
         labeller: Labeller | Scorer,
+        refits: Refits,
         journal: Journal,
         roster: Roster,
     ) -> None:
         self._run, self._start, self._agent, self._labeller = run, start, agent, labeller
         self._journal, self._roster, self._best = journal, roster, best_success(run)
+        self._refits = refits
+        self.extra: dict[str, Part] = {}
+        """Further parts for the run's bundle."""
         self.unlearned = 0
         """Stored ticks whose updates were lost with the last learner."""
         self.saved_at, self.rollbacks = time.monotonic(), 0
@@ -52,7 +58,7 @@ class Keeper:
         if source and saved:
             part, counters = saved.part(LEARNER, LEARNER, _Counters)
             agent.restore(part.weights)
-            self._labeller.restore(saved)
+            self._refits.restore(saved)
             agent.policy.version, self._labeller.version = counters.residual_version, counters.reward_version
             self.unlearned = 0 if counters.ticks is None else max(0, self._roster.ticks - counters.ticks)
             restored = (
@@ -63,6 +69,8 @@ class Keeper:
             agent.inherit(self._start)
             restored = "but no checkpoint, so learning starts over on them"
             if bundle and "residual" in bundle.parts:
+                if self._refits.seeing and FITTED in bundle.parts:
+                    self._refits.restore(bundle)
                 for policy in (agent.policy, agent.student):
                     policy.load(bundle.part("residual", "residual", dict)[0].weights, 0)
                 restored = (
@@ -77,6 +85,8 @@ class Keeper:
     def save(self) -> None:
         self._snapshot()
         parts = {name: part for name, part in self._last.parts.items() if name != LEARNER}
+        if worse_than_start(self._roster.all_outcomes()):  # Learning goes on from the checkpoint.
+            parts = {**self._start.parts, **self.extra}
         self._journal.write(save_checkpoint, self._run, self._state(), Bundle(self._start.spec, parts))
         self.saved_at = time.monotonic()
 
@@ -106,8 +116,7 @@ class Keeper:
             )
 
     def _state(self) -> Bundle:
-        names = LEARNER, *self._reward_parts
-        return Bundle(self._start.spec, {name: self._last.parts[name] for name in names})
+        return Bundle(self._start.spec, {LEARNER: self._last.parts[LEARNER], **self._fitted})
 
     def _snapshot(self, unlearned: int = 0) -> None:
         agent = self._agent
@@ -117,8 +126,10 @@ class Keeper:
             self.roll_back("an update left weights that are not finite")
         learned = max(0, self._roster.ticks - unlearned)
         counters = vars(_Counters(agent.policy.version, self._labeller.version, learned))
-        self._reward_parts: dict[str, Part] = self._labeller.parts()
-        parts = {**self._start.parts, "residual": residual_part(agent.policy), **self._reward_parts}
+        self._fitted: dict[str, Part] = self._refits.parts()
+        parts = {**self._start.parts, "residual": residual_part(agent.policy), **self._fitted, **self.extra}
+        if (seeing := self._refits.seeing) and not seeing.encoder.fits:  # They would only mislead.
+            parts = {name: part for name, part in parts.items() if name not in ("residual", *self._fitted)}
         if "critics" in parts:
             parts["critics"] = agent.bequest()
         self._last: Bundle = Bundle(

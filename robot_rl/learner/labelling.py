@@ -1,45 +1,64 @@
 """The reward model at work: labelling ticks as their embeddings arrive, and learning from verdicts."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
 
+import msgspec
 import numpy as np
 
 from robot_rl.core.protocols import RewardModel
-from robot_rl.core.spec import RobotSpec
-from robot_rl.core.types import Array, LabelledEpisode, Tick
+from robot_rl.core.types import Array, LabelledEpisode, Outcome, Tick
 from robot_rl.data.bundle import Bundle, Part
-from robot_rl.data.frames import decode_frames
+from robot_rl.data.frames import decode_frames, fingerprint
 from robot_rl.data.store import Label
 from robot_rl.learner.embedding import EmbeddingQueue, EpisodeKey, Watcher
 from robot_rl.learner.experience import SKIPPED, Experience
+from robot_rl.policies.loading import FITTED
 from robot_rl.reward_models.loading import reward_part
 from robot_rl.reward_models.mismatch import mismatches, spaced
 from robot_rl.reward_models.shaping import DoneGuard
+
+_EARLY_S = 1.0
+"""A done that is taken back more than this long before the episode's end was wrong."""
+_MOST_FINGERPRINTS = 20_000
+"""More would not fit in a bundle's manifest."""
+
+type RewardFit = Callable[[Part | None, Mapping[EpisodeKey, Array]], RewardModel | None]
+"""Takes the fitted encoder, and its features of each episode if they are new. Gives the new model."""
 
 
 @dataclass
 class _Seen:
     embeddings: list[Array] = field(default_factory=list)
-    ticks: list[Tick] = field(default_factory=list)
-    """Of a demonstration, until it has been embedded under other instructions."""
-    mismatches: list[LabelledEpisode] = field(default_factory=list)
-    done: bool = False
+    frames: list[dict[str, bytes]] = field(default_factory=list)
+    """The first, and all of a demonstration, to embed it under other instructions."""
+    instruction: str = ""
+    mismatches: list[LabelledEpisode] | None = None
+    fingerprint: str = ""
+    done_at: int | None = None
+    done_now: bool = False
 
 
 class Labeller:
     def __init__(
         self,
-        spec: RobotSpec,
+        start: Bundle,
         experience: Experience,
         model: RewardModel,
+        make: Callable[[Bundle], RewardModel],
         guard: DoneGuard,
         reuse_features: bool,
         watchers: Sequence[Watcher] = (),
     ) -> None:
-        self._spec, self._experience, self.model, self._guard = spec, experience, model, guard
-        self._queue = EmbeddingQueue(spec, model, reuse_features, watchers)
+        """`make` gives another model like this one, for a fit that leaves this one in use."""
+        self._start, self._spec, self._experience = start, start.spec, experience
+        self.model, self._make, self._guard = model, make, guard
+        self.follows = model.settings.get("backbone") == FITTED
+        """Whether the model reads the fitted encoder's features, and so changes with it."""
+        self._trained_on: dict[str, None] = {}
+        self._queue = EmbeddingQueue(start.spec, model, reuse_features, watchers)
         self._seen: dict[EpisodeKey, _Seen] = defaultdict(_Seen)
         self._instructions: set[str] = set()
         self.slow, self.version = model.slow, 0
@@ -54,8 +73,10 @@ class Labeller:
         """Start on a new tick, which `Experience` must have before the next `collect`."""
         self._queue.put(tick, embedding)
         self._instructions.add(tick.instruction)
-        if tick.demonstration and not self.model.slow:
-            self._seen[tick.actor, tick.episode].ticks.append(tick)
+        if not tick.index or (tick.demonstration and not self.slow):
+            seen = self._seen[tick.actor, tick.episode]
+            seen.frames.append(tick.frames)
+            seen.instruction = tick.instruction
 
     def collect(self) -> list[Label]:
         """Label the ticks whose embeddings have arrived since the last call."""
@@ -75,8 +96,22 @@ class Labeller:
         for key in keys:
             self._seen.pop(key, None)
 
+    def rewrite(self, key: EpisodeKey, features: Array) -> None:
+        """Take up a new encoder's features of the episode."""
+        if self.follows:
+            self._seen[key].embeddings = list(_anchored(features))
+
     def done(self, key: EpisodeKey) -> bool:
-        return self._seen[key].done
+        return self._seen[key].done_at is not None
+
+    def with_done(self, outcome: Outcome) -> Outcome:
+        """The outcome, with what the learned done said while the episode ran."""
+        seen = self._seen.get((outcome.actor, outcome.episode))
+        if not seen or seen.done_at is None:
+            return outcome
+        long = outcome.ticks - seen.done_at > _EARLY_S * self._spec.rate_hz
+        early = long and not (seen.done_now or outcome.terminated)
+        return msgspec.structs.replace(outcome, done_at=seen.done_at, done_early=early)
 
     def newest(self, key: EpisodeKey) -> int | None:
         """The index of the episode's last labelled tick."""
@@ -87,52 +122,121 @@ class Labeller:
         seen, episode = self._seen[key], self._experience.episodes[key]
         if not self.version or first >= len(seen.embeddings):
             return []
-        span = slice(max(0, first - self._guard.frames + 1), len(seen.embeddings))
-        progress, sure = self.model.score(np.array(seen.embeddings[span]))
-        rows = np.array(episode.rows[span])
-        # A robot that is held still shows one frame many times, which is no further evidence.
-        done = self._guard(sure * (rows != SKIPPED), np.array(episode.states[span]))
-        progress, done, rows = (column[first - span.start :] for column in (progress, done, rows))
-        kept = rows != SKIPPED
+        whole = episode.outcome is not None and len(seen.embeddings) == len(episode.rows)
+        first *= not whole
+        # A robot that is held still shows one frame many times: no further evidence, and none against.
+        earlier = (index for index in reversed(range(first)) if episode.rows[index] != SKIPPED)
+        before = sorted(islice(earlier, self._guard.frames - 1))
+        ticks = [*before, *range(first, len(seen.embeddings))]
+        progress, sure = self.model.score(np.array([seen.embeddings[index] for index in ticks]))
+        rows = np.array([episode.rows[index] for index in ticks])
+        done: Array = np.zeros(len(ticks), bool)
+        if (kept := rows != SKIPPED).any():
+            done[kept] = self._guard(sure[kept], np.array([episode.states[index] for index in ticks])[kept])
+            if not episode.outcome:
+                seen.done_now = bool(done[kept][-1])
+                if seen.done_at is None and done.any():
+                    seen.done_at = ticks[int(done.argmax())]
+            elif whole and episode.outcome.verdict is not None:
+                done[kept] = _by_verdict(done[kept], episode.outcome.verdict)
+        progress, done, rows, kept = (column[len(before) :] for column in (progress, done, rows, kept))
         self._experience.replay.label(rows[kept], progress[kept], done[kept])
-        seen.done = bool(done.any() or (first and seen.done))
         scores = enumerate(zip(progress.tolist(), done.tolist(), strict=True), first)
         return [(*key, index, value, flag, self.version) for index, (value, flag) in scores]
 
-    def relabel(self) -> Iterator[Label]:
-        for key in self._experience.episodes:
-            yield from self.label(key)
-
-    def judged(self) -> list[LabelledEpisode]:
+    def judged(self) -> dict[EpisodeKey, LabelledEpisode]:
         """The episodes that have a verdict and are embedded to their end."""
-        return [
-            LabelledEpisode(embeddings, outcome.verdict, outcome.demonstration, outcome.terminated)
+        return {
+            key: LabelledEpisode(
+                embeddings,
+                outcome.verdict,
+                outcome.demonstration,
+                outcome.terminated,
+                rate_hz=self._spec.rate_hz,
+                done_at=outcome.done_at,
+                timed_out=outcome.timed_out and not outcome.demonstration,
+            )
             for key, episode in self._experience.episodes.items()
             if (outcome := episode.outcome) and outcome.verdict is not None and not outcome.discarded
             if (embeddings := self.embedded(key)) is not None
-        ]
+        }
 
-    def fit(self) -> None:
-        """Labels are stale until `relabel`."""
-        for key, seen in self._seen.items():
-            if seen.ticks and self._experience.episodes[key].outcome:
-                self._mismatch(seen)
-        kept = (self._seen[outcome.actor, outcome.episode] for outcome in self._experience.outcomes)
-        self.model.fit([*self.judged(), *(episode for seen in kept for episode in seen.mismatches)])
-        self.version += 1
+    def plan(self) -> RewardFit:
+        """A fit to the episodes so far, for another thread to run."""
+        judged, instructions = self.judged(), set(self._instructions)
+        seen, weights = {key: self._seen[key] for key in judged}, self.model.weights()
+        if not any(episode.success for episode in judged.values()):
+            return lambda encoder, features: None
+        if self.slow:  # Too large to have twice. Its labels are late in any case.
+            self.model.fit(list(judged.values()))
+            self._note(seen)
+            return lambda encoder, features: self.model
+
+        def fit(encoder: Part | None, features: Mapping[EpisodeKey, Array]) -> RewardModel:
+            model, episodes = self._made(encoder, weights), judged
+            if renewed := self.follows and bool(features):
+                episodes = {
+                    k: replace(e, embeddings=_anchored(features[k]))
+                    for k, e in judged.items()
+                    if k in features
+                }
+            for key, episode in episodes.items():
+                if episode.demonstration and (renewed or seen[key].mismatches is None):
+                    self._mismatch(model, seen[key], episode.embeddings, instructions)
+            model.fit([*episodes.values(), *(e for key in episodes for e in seen[key].mismatches or ())])
+            self._note(seen)
+            return model
+
+        return fit
+
+    def adopt(self, model: RewardModel | None) -> None:
+        """What a `plan` gave. Labels are stale until each episode is labelled again."""
+        if model:
+            self.model, self.version = model, self.version + 1
 
     def parts(self) -> dict[str, Part]:
-        return {"reward": reward_part(self.model)}
+        return {"reward": reward_part(self.model, trained_on=list(self._trained_on)[-_MOST_FINGERPRINTS:])}
 
     def restore(self, checkpoint: Bundle) -> None:
-        self.model.load_weights(checkpoint.part("reward", "reward_model", dict)[0].weights)
+        part = checkpoint.part("reward", "reward_model", dict)[0]
+        self._trained_on = dict.fromkeys(part.config.get("trained_on", ()))
+        if self.follows:
+            self.model = self._made(checkpoint.part(FITTED, FITTED, dict)[0], part.weights)
+        self.model.load_weights(part.weights)
 
     def close(self) -> None:
         self._queue.close()
 
-    def _mismatch(self, seen: _Seen) -> None:
-        chosen, others = spaced(len(seen.ticks)), self._instructions - {seen.ticks[0].instruction}
-        frames = [decode_frames(self._spec, seen.ticks[index].frames) for index in chosen]
-        rng = np.random.default_rng(sum(len(each.mismatches) for each in self._seen.values()))
-        seen.mismatches = mismatches(self.model, frames, np.array(seen.embeddings)[chosen], others, rng)
-        seen.ticks.clear()
+    def _made(self, encoder: Part | None, weights: Mapping[str, Array]) -> RewardModel:
+        parts = {**self._start.parts, FITTED: encoder} if encoder else self._start.parts
+        model = self._make(Bundle(self._spec, parts))
+        model.load_weights(weights)
+        return model
+
+    def _note(self, fitted_to: Mapping[EpisodeKey, _Seen]) -> None:
+        """So that `reward eval` does not take these episodes for held out."""
+        for seen in fitted_to.values():
+            if not seen.fingerprint:
+                first = decode_frames(self._spec, seen.frames[0])
+                cameras = self.model.settings.get("cameras", first)
+                seen.fingerprint = fingerprint([first[name] for name in cameras], len(seen.embeddings))
+        self._trained_on = self._trained_on | dict.fromkeys(seen.fingerprint for seen in fitted_to.values())
+
+    def _mismatch(self, model: RewardModel, seen: _Seen, embeddings: Array, instructions: set[str]) -> None:
+        seen.mismatches, chosen = [], spaced(len(seen.frames))
+        if others := instructions - {seen.instruction}:
+            frames = [decode_frames(self._spec, seen.frames[index]) for index in chosen]
+            rng = np.random.default_rng(len(embeddings))
+            seen.mismatches = mismatches(model, frames, embeddings[chosen], others, rng)
+
+
+def _anchored(features: Array) -> Array:
+    """What `EncoderBackbone` makes of an episode's frames."""
+    return np.concatenate([features, np.broadcast_to(features[0], features.shape)], axis=1)
+
+
+def _by_verdict(done: Array, success: bool) -> Array:
+    """No frame of a failure is done. A success is done at its end, and as long before as the model says."""
+    lasting: Array = np.logical_and.accumulate(done[::-1])[::-1] & success
+    lasting[0], lasting[-1] = False, success
+    return lasting

@@ -1,16 +1,24 @@
 """Filling a learner's memory from its store."""
 
+from collections.abc import Callable
+
+from robot_rl.core.types import Array, Tick
 from robot_rl.data.store import EpisodeStore
 from robot_rl.learner.experience import Experience
-from robot_rl.learner.labelling import Labeller
 from robot_rl.learner.roster import Roster
-from robot_rl.learner.scoring import Scorer
 
 
 def recall(
-    store: EpisodeStore, capacity: int, experience: Experience, labeller: Labeller | Scorer, roster: Roster
+    store: EpisodeStore,
+    capacity: int,
+    experience: Experience,
+    roster: Roster,
+    take: Callable[[Tick, Array | None], object],
 ) -> None:
-    """Only the demonstrations and the newest `capacity` ticks are read, which bounds the time."""
+    """Only the demonstrations and the newest `capacity` ticks are read, which bounds the time.
+
+    `take` gets each tick, with its stored embedding if it has one.
+    """
     lengths, outcomes = store.lengths(), store.outcomes()
     shown = {(outcome.actor, outcome.episode) for outcome in outcomes if outcome.demonstration}
     room = capacity
@@ -23,8 +31,7 @@ def recall(
     for key in [key for key in lengths if key not in experience.retired]:
         embeddings = store.embeddings(*key)
         for tick in store.episode(*key):
-            labeller.expect(tick, None if embeddings is None else embeddings[tick.index])
-            experience.add(tick)
+            take(tick, None if embeddings is None else embeddings[tick.index])
     for outcome in outcomes:
         experience.conclude(outcome)
         roster.conclude(outcome)

@@ -18,6 +18,7 @@ from robot_rl.transport.messages import (
     Message,
     OutcomeReport,
     Ping,
+    Poll,
     Pong,
     Refusal,
     Stalled,
@@ -36,7 +37,8 @@ class _Peer:
     lockstep: bool
     version: int = 0
     rollbacks: int = 0
-    """These two are the learner's, as of the last weights that it got."""
+    encoder: str = ""
+    """These three are the learner's, as of the last weights that it got."""
     stalled: str = ""
     """Once a report is turned away, so are those behind it, or they would arrive out of order."""
 
@@ -76,7 +78,7 @@ class Reception:
                 return Pong(learner.spec, learner.encoder_version, learner.run, *figures)
             if isinstance(message, Join):
                 return self._welcome(client, message)
-            if not isinstance(message, TickReport | OutcomeReport | Amendment):
+            if not isinstance(message, TickReport | OutcomeReport | Amendment | Poll):
                 raise InputError(f"this is a learner, which does not take {type(message).__name__}")
             if client not in self._peers:
                 raise InputError("this actor has not joined this learner")
@@ -110,6 +112,8 @@ class Reception:
             run=learner.run,
             turn=turn,
             replaced=roster.replaced(name, turn),
+            fitting=learner.holds_up(join.lockstep),
+            max_ticks=learner.max_ticks,
         )
 
     def _forget(self, name: str, turn: int) -> None:
@@ -118,12 +122,14 @@ class Reception:
         for client in clients[:-7]:
             del self._peers[client]
 
-    def _take(self, peer: _Peer, report: TickReport | OutcomeReport | Amendment) -> _Taken | Stalled:
+    def _take(self, peer: _Peer, report: TickReport | OutcomeReport | Amendment | Poll) -> _Taken | Stalled:
         learner = self.learner
         self._roster.hear(peer.actor)
         peer.stalled = peer.stalled or self._journal.trouble
         if peer.stalled:
             return Stalled(peer.stalled)
+        if isinstance(report, Poll):
+            return _Taken(peer, (peer.actor, -1), tick=False)
         while peer.lockstep and learner.work():
             pass
         if isinstance(report, TickReport):
@@ -131,7 +137,7 @@ class Reception:
             return _Taken(peer, (tick.actor, tick.episode), tick=True)
         outcome = self._filed(peer, report.outcome)
         if isinstance(report, Amendment):
-            learner.amend(outcome)
+            learner.amend(outcome, peer.lockstep)
         else:
             learner.take_outcome(outcome, peer.lockstep)
         return _Taken(peer, (outcome.actor, outcome.episode), tick=False)
@@ -146,10 +152,19 @@ class Reception:
         done, assessment = assess(taken.key) if taken.tick else (False, None)
         lag = self._publish_every if taken.tick else 1
         due = learner.version >= peer.version + lag or learner.rollbacks > peer.rollbacks
-        weights = self._weights(peer) if due else None
+        weights = self._weights(peer) if due or learner.published_encoder != peer.encoder else None
         health = learner.demonstrations_due, learner.updates, learner.reward_backlog
         replaced = self._roster.replaced(peer.actor, peer.turn)
-        return Ack(taken.key[1], done, weights, assessment, *health, replaced)
+        return Ack(
+            taken.key[1],
+            done,
+            weights,
+            assessment,
+            *health,
+            replaced,
+            learner.holds_up(peer.lockstep),
+            learner.max_ticks,
+        )
 
     def _filed[Record: (Tick, Outcome)](self, peer: _Peer, record: Record) -> Record:
         if record.actor != peer.actor:
@@ -160,4 +175,5 @@ class Reception:
     def _weights(self, peer: _Peer) -> Weights:
         weights = self.learner.weights()
         peer.version, peer.rollbacks = weights.version, self.learner.rollbacks
-        return weights
+        known, peer.encoder = peer.encoder, self.learner.published_encoder
+        return replace(weights, encoder=None) if known == peer.encoder else weights

@@ -12,7 +12,7 @@ from robot_rl.transport.messages import ActorHealth
 
 RECENT = 20
 """Episodes in a success rate."""
-_LATE = "~"
+_LATE, _LATEST = "~", 500
 
 
 @dataclass
@@ -88,6 +88,13 @@ class Roster:
                 self._actors[each.actor].practised += sign * (not each.demonstration)
                 self.demonstrations += sign * (each.demonstration and bool(each.verdict))
         self._outcomes[key] = self._actors[outcome.actor].outcomes[outcome.episode] = outcome
+
+    def all_outcomes(self) -> list[Outcome]:
+        return list(self._outcomes.values())
+
+    def latest(self) -> list[Outcome]:
+        """Enough of the newest outcomes for any record, oldest first."""
+        return list(islice(reversed(self._outcomes.values()), _LATEST))[::-1]
 
     def recent(self) -> list[Outcome]:
         """The whole fleet's last practice episodes that have a verdict."""

@@ -1,21 +1,20 @@
 """A reward that is known from the state: it labels each tick as it comes, and never learns."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from robot_rl.core.protocols import StateReward
-from robot_rl.core.types import Array, LabelledEpisode, Tick
+from robot_rl.core.protocols import RewardModel, StateReward
+from robot_rl.core.types import Array, LabelledEpisode, Outcome, Tick
 from robot_rl.data.bundle import Bundle, Part
 from robot_rl.data.store import Label
 from robot_rl.learner.embedding import EpisodeKey
 from robot_rl.learner.experience import SKIPPED, Experience
+from robot_rl.learner.labelling import RewardFit
 
 
 class Scorer:
     """To the learner it is a `Labeller` that has been fitted once and has no verdicts to learn from."""
 
-    slow, backlog = False, 0
+    slow, follows, backlog = False, False, 0
 
     def __init__(self, experience: Experience, reward: StateReward) -> None:
         self._experience, self._reward, self.version = experience, reward, 1
@@ -48,13 +47,19 @@ class Scorer:
     def label(self, key: EpisodeKey) -> list[Label]:
         return []
 
-    def relabel(self) -> Iterator[Label]:
-        return iter(())
+    def rewrite(self, key: EpisodeKey, features: Array) -> None:
+        pass
 
-    def judged(self) -> list[LabelledEpisode]:
-        return []
+    def with_done(self, outcome: Outcome) -> Outcome:
+        return outcome
 
-    def fit(self) -> None:
+    def judged(self) -> dict[EpisodeKey, LabelledEpisode]:
+        return {}
+
+    def plan(self) -> RewardFit:
+        return lambda encoder, features: None
+
+    def adopt(self, model: RewardModel | None) -> None:
         pass
 
     def parts(self) -> dict[str, Part]:

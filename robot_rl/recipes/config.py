@@ -1,9 +1,12 @@
 """The recipe: one typed, frozen config that wires the parts. docs/recipes.md explains every key."""
 
+from collections.abc import Mapping
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from robot_rl.actor.coach import HelpConfig
 from robot_rl.actor.config import ActorConfig
@@ -15,9 +18,10 @@ from robot_rl.core.errors import InputError, unknown
 from robot_rl.core.plugins import construct, load_class
 from robot_rl.core.spec import RobotSpec, require_match
 from robot_rl.data.bundle import Bundle, FolderPart, Part
+from robot_rl.learner.seeing import EncoderConfig
 from robot_rl.policies.encoders.resnet import RESNET
 from robot_rl.policies.lerobot.checkpoint import Names, is_checkpoint, lerobot_part
-from robot_rl.policies.loading import blank_bundle, resnet_part
+from robot_rl.policies.loading import FITTED, NO_ENCODER, blank_bundle, resnet_part
 from robot_rl.policies.residual import ResidualConfig
 from robot_rl.rl.agent import LearnerConfig
 from robot_rl.sim.batched.config import PpoConfig
@@ -26,6 +30,13 @@ from robot_rl.transport.config import LinkConfig
 FORMAT = 1
 SHIPPED, BLANK = "shipped:", "blank:"
 _BUNDLES = Path(__file__).parent / "bundles"
+AUTO_KEYS = (
+    *("actor.max_ticks", "actor.exploration", "residual.scale", "done.frames", "practice.refit_every"),
+    *("learner.gamma", "learner.return_steps", "learner.updates_per_tick", "learner.warm_up_updates"),
+    *("learner.policy_rate", "learner.cloning", "learner.self_imitation", "learner.restraint"),
+    *("learner.input_noise", "finetune.steps", "lerobot.encoder"),
+)
+"""A run works these out unless they are given. Their fields' defaults hold where it has nothing to go by."""
 
 
 class Plugin(msgspec.Struct, frozen=True):
@@ -39,6 +50,7 @@ class Plugin(msgspec.Struct, frozen=True):
 class DoneConfig(msgspec.Struct, frozen=True):
     threshold: Share = 0.8
     frames: Annotated[int, msgspec.Meta(ge=1, le=100)] = 3
+    record: Annotated[int, msgspec.Meta(ge=0, le=100)] = 5
     state: dict[str, tuple[float, float]] = {}
 
 
@@ -46,6 +58,7 @@ class PracticeConfig(msgspec.Struct, frozen=True):
     demonstrations: Count = 5
     episodes: Count = 100
     refit_every: PositiveCount = 10
+    test_every: Count = 10
     shaping: Weight = 0.5
     evaluation_episodes: PositiveCount = 100
     video_episodes: Annotated[int, msgspec.Meta(ge=0, le=20)] = 4
@@ -97,6 +110,7 @@ class Recipe(msgspec.Struct, frozen=True):
     clock: Literal["realtime", "lockstep"] = "realtime"
     actor: ActorConfig = ActorConfig()
     safety: SafetyConfig = SafetyConfig()
+    encoder: EncoderConfig = EncoderConfig()
     residual: ResidualConfig = ResidualConfig()
     learner: LearnerConfig = LearnerConfig()
     done: DoneConfig = DoneConfig()
@@ -111,6 +125,36 @@ class Recipe(msgspec.Struct, frozen=True):
     cameras: CamerasConfig = CamerasConfig()
     console: ConsoleConfig = ConsoleConfig()
     help: HelpConfig = HelpConfig()
+    auto: tuple[str, ...] = ()
+    """Those of `AUTO_KEYS` that were not given. This is no key itself."""
+
+    def leaves(self, key: str) -> bool:
+        """Whether `key` is left for the run to work out."""
+        section, name = key.split(".")
+        return key in self.auto and attrgetter(key)(self) == getattr(type(getattr(self, section))(), name)
+
+    def filled(self, values: Mapping[str, Any]) -> "Recipe":
+        """With these `values` for the keys that it leaves."""
+        recipe = self
+        for key in filter(self.leaves, values):
+            section, name = key.split(".")
+            changed = {section: replace(getattr(recipe, section), **{name: values[key]})}
+            recipe = replace(recipe, auto=tuple(other for other in recipe.auto if other != key), **changed)
+        return recipe
+
+    def fits_encoder(self, bundle: Bundle) -> bool:
+        """Whether a run from `bundle` fits an encoder to its own frames."""
+        asked, trained = self.encoder.fit, "residual" in bundle.parts
+        possible = (
+            bool(bundle.spec.cameras and self.practice.demonstrations) and not self.learner.reuse_features
+        )
+        if asked is True and not possible:
+            raise InputError("encoder.fit needs a camera, a demonstration and learner.reuse_features = false")
+        if trained and asked not in ("auto", FITTED in bundle.parts):
+            raise InputError("the bundle's residual can only read its own encoder; leave out encoder.fit")
+        if trained or asked != "auto":
+            return FITTED in bundle.parts if trained else bool(asked)
+        return possible and self.leaves("lerobot.encoder") and not self.bundle.startswith(SHIPPED)
 
     @property
     def attended(self) -> bool:
@@ -121,7 +165,7 @@ class Recipe(msgspec.Struct, frozen=True):
         """A LeRobot checkpoint becomes a bundle for the recipe's robot, with an encoder for the fast path."""
         if not self.bundle:
             raise InputError(
-                "the recipe names no bundle; give --bundle, or make one with `robot-rl finetune`"
+                "the recipe names no bundle; give --bundle, or make one with `robot-rl train` or `finetune`"
             )
         if self.bundle == BLANK:
             blank = blank_bundle(spec := self._describe_robot())
@@ -134,6 +178,8 @@ class Recipe(msgspec.Struct, frozen=True):
 
     def _encoder(self, spec: RobotSpec) -> Part | FolderPart:
         source = self.lerobot.encoder
+        if self.leaves("lerobot.encoder") and self.fits_encoder(Bundle(spec, {})):
+            return NO_ENCODER
         if not (source.startswith(SHIPPED) or Bundle.exists(Path(source))):
             return resnet_part(source, spec)
         donor = find_bundle(source)

@@ -18,6 +18,7 @@ from robot_rl.core.errors import InputError, Stopped
 from robot_rl.core.protocols import Measured, Simulated, Teleop
 from robot_rl.core.seeds import episode_seed
 from robot_rl.core.types import Images
+from robot_rl.data.defaults import Defaults
 from robot_rl.data.recorder import Recorder
 from robot_rl.policies.loading import load_corrector
 from robot_rl.policies.residual import Corrector
@@ -73,7 +74,10 @@ def evaluate_on(
 def _side_by_side(
     recipes: Sequence[Recipe], episodes: int, server: str | None
 ) -> tuple[list[Evaluation], list[dict[int, Trial]]]:
-    correctors = [load_corrector(recipe.load_bundle(), recipe.residual) for recipe in recipes]
+    bundles = [recipe.load_bundle() for recipe in recipes]
+    correctors = [load_corrector(bundle, recipes[0].residual) for bundle in bundles]
+    if limits := [limit for bundle in bundles if (limit := Defaults.of(bundle).max_ticks)]:
+        recipes = [recipe.filled({"actor.max_ticks": max(limits)}) for recipe in recipes]
     with ExitStack() as stack:
         rig = stack.enter_context(open_rig(recipes[0], server))
         rigs = [rig, *(replace(rig, policy=stack.enter_context(serving(r))) for r in recipes[1:])]

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from robot_rl.console.terminal import progress
@@ -28,6 +29,8 @@ def export_run(folder: Path, out: Path) -> Overview:
     source = RunFolder(folder.resolve())
     run = read_run(source)
     recipe, broken, exported = load_recipe(source.recipe), dict(run.broken), []
+    if source.defaults.exists():
+        recipe = recipe.filled(msgspec.json.decode(source.defaults.read_bytes()))
     labelled = any(episode.labels() for episode in run.episodes)
     if run.episodes and not labelled:
         _log.warning("no reward model has labelled this run, so the export lacks %s", ", ".join(_LABELS))

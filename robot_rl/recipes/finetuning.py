@@ -4,6 +4,7 @@ import hashlib
 import logging
 import shutil
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
+import numpy as np
 import torch
 from msgspec.structs import replace
 
@@ -23,12 +25,14 @@ from robot_rl.data.bundle import Bundle, Part
 from robot_rl.data.run import RunFolder
 from robot_rl.policies.compact_student import CompactStudent
 from robot_rl.policies.compact_vla import CompactVLA, VLAConfig
+from robot_rl.policies.devices import keep_freed_memory
 from robot_rl.policies.encoders.keypoints import Encoder, EncoderConfig, vocabulary_of
 from robot_rl.policies.imitation import Student, Trainer
 from robot_rl.policies.lerobot.checkpoint import KIND as LEROBOT
 from robot_rl.policies.lessons import Demonstrations, Lessons
 from robot_rl.policies.loading import load_compact
 from robot_rl.recipes.config import Recipe
+from robot_rl.recipes.defaults import derive
 from robot_rl.recipes.pretraining import watched_steps
 from robot_rl.recipes.runs import require_absent, sole_writer
 from robot_rl.recipes.teaching import open_demonstrations
@@ -36,6 +40,8 @@ from robot_rl.recipes.teaching import open_demonstrations
 _log = logging.getLogger(__name__)
 _SAVE_EVERY = 60.0
 """Seconds between checkpoints."""
+_STEPS_A_TICK, _FEWEST_STEPS = 5, 500
+"""A new compact VLA has learned all that a few demonstrations show long before the usual steps."""
 
 
 @dataclass(frozen=True)
@@ -60,14 +66,24 @@ def finetune(recipe: Recipe, data: str | Path, out: str | Path) -> Finetuned:
 
     `out` becomes the bundle; an unfinished training there goes on.
     """
-    run, config = RunFolder(Path(out).resolve()), recipe.finetune
     start = recipe.load_bundle() if recipe.bundle else Bundle(_recorded_robot(Path(data)), {})
+    return finetune_on(recipe, start, [str(data)], Path(out))
+
+
+def finetune_on(recipe: Recipe, start: Bundle, sources: Sequence[str], out: Path) -> Finetuned:
+    """`start` has no parts if the VLA is to be a new one."""
+    run = RunFolder(out.resolve())
     if Bundle.exists(run.root):
         raise InputError(f"{out} already holds a bundle; choose another --out")
     require_absent(run.store, run.bundle)
-    with sole_writer(run), open_demonstrations(str(data), start.spec, run.root) as (shown, broken):
+    with sole_writer(run), open_demonstrations(sources, start.spec, run.root) as (shown, broken):
+        if not start.parts:
+            enough = max(_FEWEST_STEPS, _STEPS_A_TICK * int(shown.taught.sum()))
+            recipe = recipe.filled({"finetune.steps": min(enough, recipe.finetune.steps)})
+        config = recipe.finetune
         spec = fit_lag(start.spec, shown.states, shown.executed, shown.episodes)
         torch.manual_seed(recipe.seed)
+        keep_freed_memory()
         student = _student(Bundle(spec, start.parts), shown, recipe)
         motion = MotionModel(spec, recipe.safety.workspace)
         trainer = Trainer(
@@ -88,6 +104,7 @@ def finetune(recipe: Recipe, data: str | Path, out: str | Path) -> Finetuned:
                 saved = time.monotonic()
         # The residual corrected the old VLA, and a new round trains its own reward.
         kept = {name: part for name, part in start.parts.items() if name == "encoder"}
+        kept |= derive(recipe, spec, (np.bincount(shown.episodes) - 1).tolist(), None).parts()
         with TemporaryDirectory(".partial", ".", run.root) as scratch:
             Bundle(spec, {**kept, **student.parts(Path(scratch))}).save(run.root)
         with suppress(FileNotFoundError):

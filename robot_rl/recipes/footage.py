@@ -1,6 +1,5 @@
 """Recorded episodes as a reward model sees them: its cameras, at its rate."""
 
-import hashlib
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from itertools import chain
@@ -11,7 +10,8 @@ from robot_rl.console.terminal import progress
 from robot_rl.core.errors import InputError, unknown
 from robot_rl.core.protocols import RewardModel
 from robot_rl.core.spec import Camera, RobotSpec
-from robot_rl.core.types import Array, Images
+from robot_rl.core.types import Array, Images, LabelledEpisode
+from robot_rl.data.frames import fingerprint
 from robot_rl.data.overview import cause_of, first_cause
 from robot_rl.data.recordings import Recording, open_recordings
 from robot_rl.reward_models.mismatch import spaced
@@ -68,10 +68,19 @@ class Footage:
         return embed(model, self.frames(episode, indices), episode.instruction)
 
     def fingerprint(self, episode: Recording) -> str:
-        """Knows an episode again in a moved or extended dataset, unless its video was encoded anew."""
         [first] = self.frames(episode, [0])
-        content = b"".join(image.tobytes() for image in first.values()) + str(episode.length).encode()
-        return hashlib.sha256(content).hexdigest()[:12]
+        return fingerprint(first.values(), episode.length)
+
+    def labelled(self, episode: Recording, embeddings: Array, taught: Array | None = None) -> LabelledEpisode:
+        """`embeddings` are of the frames at `indices`. A recording does not say what ended its practice."""
+        return LabelledEpisode(
+            embeddings,
+            episode.success is not False,
+            episode.demonstration,
+            taught=taught,
+            rate_hz=self._recordings.rate_hz * len(embeddings) / episode.length,
+            timed_out=not episode.demonstration,
+        )
 
     def each[Result](
         self, title: str, episodes: Sequence[Recording], job: Callable[[Recording], Result]

@@ -25,16 +25,24 @@ from robot_rl.data.store import EpisodeStore
 from robot_rl.inference.client import LocalChunks
 from robot_rl.policies.loading import load_corrector
 from robot_rl.recipes.config import Recipe
-from robot_rl.recipes.runs import claim_run, require_resumable
+from robot_rl.recipes.runs import claim_run, require_resumable, settled
 
 
-def import_dataset(source: str, recipe: Recipe, out: Path) -> tuple[Overview, int]:
-    """The dataset's episodes that the run now holds, and how many of those it did not hold before."""
-    bundle, run = recipe.load_bundle(), RunFolder(out.resolve())
+def import_dataset(source: str, recipe: Recipe, out: Path, successes: bool = False) -> tuple[Overview, int]:
+    """The dataset's episodes that the run now holds, and how many of those it did not hold before.
+
+    Of another run it takes the demonstrations and, if asked, the `successes` that needed no help.
+    """
+    recipe = settled(run := RunFolder(out.resolve()), recipe)
+    bundle = recipe.load_bundle()
     if Path(source).expanduser().resolve() == run.root:
         raise InputError(f"{source} is the run itself; choose another --out")
     logs, broken = open_logs(source, bundle.spec)
-    logs = [(e, read) for e, read in logs if e.demonstration or isinstance(e, DatasetEpisode)]
+    logs = [
+        (e, read)
+        for e, read in logs
+        if e.demonstration or isinstance(e, DatasetEpisode) or (successes and e.unassisted)
+    ]
     require_resumable(run, recipe)
     converter, stored, imported, added = _Converter(recipe, bundle), _stored(run), [], 0
     with ExitStack() as stack, progress("Importing", len(logs)) as show:

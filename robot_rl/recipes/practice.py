@@ -1,5 +1,6 @@
 """An actor's shift: demonstrations until the learner has enough, then practice."""
 
+import dataclasses
 from collections.abc import Callable
 from contextlib import closing
 from itertools import count
@@ -13,9 +14,11 @@ from robot_rl.actor.loop import Actor
 from robot_rl.console.terminal import practice_status, progress
 from robot_rl.core.errors import InputError
 from robot_rl.core.protocols import Simulated, Teleop
+from robot_rl.core.records import TESTS
 from robot_rl.core.seeds import episode_seed
-from robot_rl.core.types import Outcome
+from robot_rl.core.types import Outcome, Test
 from robot_rl.policies.loading import load_corrector
+from robot_rl.recipes.config import PracticeConfig
 from robot_rl.recipes.rig import Rig
 from robot_rl.recipes.session import Session
 from robot_rl.transport.messages import PROTOCOL, Join
@@ -30,15 +33,18 @@ def practise(
     learner: str,
     store: Path | None = None,
     enough: Callable[[int], bool] = lambda _: False,
+    test_start: bool = True,
 ) -> tuple[list[Outcome], int]:
     """Run what is left of the recipe's episodes. Returns their outcomes, and how many ticks were late.
 
     The console replays episodes from the learner's `store`, and the spool lies beside it.
     `enough` is asked after each episode, with their count.
+    With `test_start`, the first episodes are tests of the starting policy.
     """
     recipe, name = rig.recipe, rig.recipe.actor.name
-    corrector = load_corrector(recipe.load_bundle(), recipe.residual)
-    join = Join(PROTOCOL, name, rig.view.spec, corrector.encoder_version, rig.clock.lockstep)
+    bundle = recipe.load_bundle()
+    corrector, start = (load_corrector(bundle, recipe.residual) for _ in range(2))
+    join = Join(PROTOCOL, name, rig.view.spec, bundle.parts["encoder"].version, rig.clock.lockstep)
     config = recipe.link
     if store and not config.spool:
         config = replace(config, spool=str(store.with_name("spool")))
@@ -68,8 +74,15 @@ def practise(
                 if link.demonstrations_due:  # The operator has discarded one.
                     demonstration(rig, session, actor, next(numbers))
                     continue
-                _attempt(rig, session, actor, next(numbers), link.overdue)
-                show(practised(), practice_status(outcomes(), corrector.policy.version))
+                number = next(numbers)
+                if test := _test(recipe.practice, practised(), test_start):
+                    episode = Episode(number, _seed(rig, number), stop=link.overdue, test=test)
+                    session.run(
+                        actor, dataclasses.replace(episode, corrector=start if test == "start" else None)
+                    )
+                else:
+                    _attempt(rig, session, actor, number, link.overdue)
+                show(practised(), practice_status(outcomes(), link.version))
                 if enough(practised()):
                     break
         session.await_peers(finishing=True)
@@ -82,6 +95,14 @@ def demonstration(rig: Rig, session: Session, actor: Actor, number: int) -> None
     failures = sum(outcome.demonstration and not outcome.verdict for outcome in recent)
     if failures == _FAILED_DEMONSTRATIONS and not session.attended:
         raise InputError(f"{failures} demonstrations in a row failed; is actor.max_ticks long enough?")
+
+
+def _test(config: PracticeConfig, practised: int, test_start: bool) -> Test:
+    if not config.test_every:
+        return ""
+    if test_start and practised < TESTS <= config.episodes // config.test_every:
+        return "start"
+    return "" if (practised + 1) % config.test_every else "latest"
 
 
 def _attempt(rig: Rig, session: Session, actor: Actor, number: int, stop: Callable[[], bool]) -> None:

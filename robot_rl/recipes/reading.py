@@ -11,7 +11,7 @@ import msgspec.inspect
 from robot_rl.core.errors import InputError, unknown
 from robot_rl.core.limits import MAX_CONFIG_BYTES
 from robot_rl.data.files import require_format
-from robot_rl.recipes.config import BLANK, FORMAT, SHIPPED, Recipe
+from robot_rl.recipes.config import AUTO_KEYS, BLANK, FORMAT, SHIPPED, Recipe
 
 _BUILT_IN = {path.stem: path for path in Path(__file__).parent.glob("*.toml")}
 _DEFAULT_CLASSES = {
@@ -41,7 +41,9 @@ def load_recipe(source: str | Path, overrides: Mapping[str, Any] | None = None) 
             value = {name: value}
         table = _merge(table, _anchor(value, Path()))
     known = dict(_keys(msgspec.inspect.type_info(Recipe)))
+    del known["auto"]
     _require_known(table, known, "")
+    table["auto"] = [key for key in AUTO_KEYS if _take_auto(table, *key.split("."))]
     try:
         return msgspec.convert(table, Recipe)
     except msgspec.ValidationError as error:
@@ -49,7 +51,18 @@ def load_recipe(source: str | Path, overrides: Mapping[str, Any] | None = None) 
 
 
 def dump_recipe(recipe: Recipe) -> bytes:
-    return msgspec.toml.encode(recipe)
+    table = msgspec.to_builtins(recipe)
+    for section, name in (key.split(".") for key in table.pop("auto") if recipe.leaves(key)):
+        table[section][name] = "auto"
+    return msgspec.toml.encode(table)
+
+
+def _take_auto(table: Table, section: str, name: str) -> bool:
+    """Whether the key is absent or "auto". It is then absent."""
+    keys = table.get(section, {})
+    if auto := isinstance(keys, dict) and keys.get(name, "auto") == "auto":
+        table[section] = {key: value for key, value in keys.items() if key != name}
+    return auto
 
 
 def _locate(source: str, folder: Path) -> Path:

@@ -8,6 +8,7 @@ from pathlib import Path
 from robot_rl.actor.loop import Actor
 from robot_rl.console.terminal import progress
 from robot_rl.core.errors import InputError
+from robot_rl.core.protocols import Teleop
 from robot_rl.core.spec import RobotSpec, require_match
 from robot_rl.data.bundle import Bundle
 from robot_rl.data.files import write_atomically
@@ -17,7 +18,7 @@ from robot_rl.data.store import EpisodeStore
 from robot_rl.recipes.config import Recipe
 from robot_rl.recipes.practice import demonstration
 from robot_rl.recipes.reading import dump_recipe
-from robot_rl.recipes.rig import open_rig
+from robot_rl.recipes.rig import Rig, open_rig
 from robot_rl.recipes.runs import require_absent, sole_writer
 from robot_rl.recipes.session import Session
 
@@ -35,12 +36,13 @@ def record(recipe: Recipe, episodes: int, out: Path) -> Recorded:
     """Until `out` holds so many successful demonstrations, or the operator stops."""
     if episodes < 1:
         raise InputError(f"recording needs at least 1 episode, not {episodes}")
-    run, name = RunFolder(out.resolve()), recipe.actor.name
-    with (
-        open_rig(recipe, policy=False) as rig,
-        closing(recipe.teleop(rig.robot)) as teleop,
-        sole_writer(run),
-    ):
+    with open_rig(recipe, policy=False) as rig, closing(recipe.teleop(rig.robot)) as teleop:
+        return record_on(rig, teleop, episodes, RunFolder(out.resolve()))
+
+
+def record_on(rig: Rig, teleop: Teleop, episodes: int, run: RunFolder) -> Recorded:
+    recipe, name = rig.recipe, rig.recipe.actor.name
+    with sole_writer(run):
         _claim(run, recipe, rig.view.spec)
         with closing(EpisodeStore(run.store)) as store:
             past, numbers = [o for o in store.outcomes() if o.actor == name], count(store.next_episode(name))

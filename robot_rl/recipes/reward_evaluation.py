@@ -1,6 +1,5 @@
 """Scoring recordings with a reward model, and judging the model by them. See docs/rewards.md."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 from robot_rl.console.progress_video import Curve, write_progress_video
 from robot_rl.core.errors import InputError
 from robot_rl.core.protocols import RewardModel
-from robot_rl.core.types import Array, LabelledEpisode
+from robot_rl.core.types import Array
 from robot_rl.data.bundle import Bundle
 from robot_rl.data.recordings import Recording
 from robot_rl.recipes.footage import Footage, embed
@@ -21,7 +20,6 @@ from robot_rl.reward_models.loading import reward_of, settings_of, spec_of
 from robot_rl.reward_models.mismatch import spaced
 from robot_rl.reward_models.targets import targets
 
-_log = logging.getLogger(__name__)
 _LARGE_RATE_HZ = 1.0
 _REVERSED_FRAMES = 30
 """Video only decodes forwards, so these are held in memory."""
@@ -82,6 +80,8 @@ def evaluate_reward(
         video.parent.mkdir(parents=True, exist_ok=True)
     footage = Footage(source)
     model, trained_on = _open(name, footage, cameras)
+    if not trained_on and Path(name).expanduser().resolve().parent == Path(source).expanduser().resolve():
+        raise InputError(f"{name} was fitted during the run {source}; evaluate it on other episodes")
     prints = footage.each("Finding", footage.episodes, footage.fingerprint)
     unseen = [episode for episode, fingerprint in prints if fingerprint not in trained_on]
     if not unseen:
@@ -108,7 +108,7 @@ def assess(footage: Footage, episode: Recording, model: RewardModel) -> EpisodeQ
     progress, done = model.score(embeddings)
     backwards = reversed(list(footage.frames(episode, spaced(episode.length, _REVERSED_FRAMES))))
     undoing, _ = model.score(embed(model, backwards, episode.instruction))
-    labels = targets(LabelledEpisode(embeddings, success, episode.demonstration), len(embeddings)).done
+    labels = targets(footage.labelled(episode, embeddings), len(embeddings)).done
     return EpisodeQuality(
         episode.name,
         success,
@@ -145,9 +145,7 @@ def _open(name: str, footage: Footage, cameras: Sequence[str]) -> tuple[RewardMo
         return open_large(name, spec), ()
     bundle = Bundle.load(Path(name).expanduser())
     footage.present_as(spec_of(bundle), cameras)
-    if not (trained_on := settings_of(bundle).trained_on):
-        _log.info("%s does not list what it was trained on: its own run's episodes are not held out", name)
-    return reward_of(bundle), trained_on
+    return reward_of(bundle), settings_of(bundle).trained_on
 
 
 def _scores(footage: Footage, episode: Recording, model: RewardModel) -> Scores:

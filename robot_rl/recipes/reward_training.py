@@ -13,6 +13,7 @@ from robot_rl.core.types import Array, LabelledEpisode
 from robot_rl.data.bundle import Bundle
 from robot_rl.data.recordings import Recording
 from robot_rl.data.run import RunFolder
+from robot_rl.policies.loading import FITTED, NO_ENCODER
 from robot_rl.recipes.config import SHIPPED, find_bundle
 from robot_rl.recipes.footage import Footage
 from robot_rl.recipes.large_models import open_large
@@ -95,7 +96,8 @@ def _start(footage: Footage, backbone: str | None, cameras: Sequence[str]) -> tu
         backbone = str(run.bundle) if run.store.is_file() and Bundle.load(run.bundle).parts else PRETRAINED
     if backbone.startswith(SHIPPED) or Bundle.exists(Path(backbone)):
         bundle = find_bundle(backbone)
-        return Bundle(bundle.spec, {name: p for name, p in bundle.parts.items() if name == ENCODER}), ENCODER
+        own = FITTED if FITTED in bundle.parts and bundle.kind(ENCODER) == NO_ENCODER.kind else ENCODER
+        return Bundle(bundle.spec, {name: p for name, p in bundle.parts.items() if name == own}), own
     folder = Path(backbone).expanduser()
     name = str(folder.resolve()) if folder.is_dir() else backbone
     return Bundle(footage.describe(cameras, PRETRAINED_RATE_HZ), {}), name
@@ -108,10 +110,7 @@ def _lesson(
         raise InputError("nobody judged it")
     indices = footage.indices(episode)
     taught = _taught(footage, episode, indices, teacher) if teacher else None
-    success = episode.success is not False
-    return LabelledEpisode(
-        footage.embed(model, episode, indices), success, episode.demonstration, taught=taught
-    )
+    return footage.labelled(episode, footage.embed(model, episode, indices), taught)
 
 
 def _taught(footage: Footage, episode: Recording, indices: Sequence[int], teacher: RewardModel) -> Array:

@@ -58,7 +58,8 @@ class Rig:
             motion = MotionModel(with_lag_of(spec, source.spec), safety.workspace)
             guess = max(config.delay + config.delay_jitter, 0 if self.clock.lockstep else 1)
             fast = corrector if self.clock.lockstep else for_real_time(corrector)
-            pilot = Pilot(BaseActions(config, motion, source, guess), fast)
+            noise = None if self.recipe.leaves("actor.exploration") else config.exploration
+            pilot = Pilot(BaseActions(config, motion, source, guess), fast, noise)
             yield Actor(config, safety, self.view, self.clock, pilot)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from operator import attrgetter
 from pathlib import Path
 
 import msgspec
@@ -17,6 +18,14 @@ from robot_rl.data.store import EpisodeStore
 from robot_rl.recipes.config import Recipe
 from robot_rl.recipes.reading import dump_recipe, load_recipe
 from robot_rl.reward_models.loading import settings_of
+
+
+def settled(run: RunFolder, recipe: Recipe) -> Recipe:
+    """A run that goes on keeps the values that it was given for the keys that `recipe` leaves to it."""
+    if not (run.store.exists() and run.recipe.exists()):
+        return recipe
+    was = load_recipe(run.recipe)
+    return recipe.filled({key: attrgetter(key)(was) for key in recipe.auto if not was.leaves(key)})
 
 
 def require_resumable(run: RunFolder, recipe: Recipe) -> None:
@@ -39,12 +48,19 @@ def require_resumable(run: RunFolder, recipe: Recipe) -> None:
         learner = replace(learner, limit=recipe.learner.limit)
     names = "bundle", "seed", "robot", "policy", "lerobot", "reward", "residual"
     fixed = {name: getattr(recipe, name) for name in names}
-    now = replace(was, learner=learner, **fixed)
+    encoder = replace(was.encoder, fit=recipe.encoder.fit, pixels=recipe.encoder.pixels)
+    now = replace(was, learner=learner, encoder=encoder, **fixed)
     if difference := first_difference(msgspec.to_builtins(was), msgspec.to_builtins(now)):
         key, old, new = difference
         raise InputError(f"{run.root} holds a run with {key} = {old!r}, not {new!r}; choose another --out")
-    used = bundle.parts["encoder"].version if bundle else _stored_encoder(run)
-    if used and used != (given := recipe.load_bundle().parts["encoder"].version):
+    start = recipe.load_bundle()
+    if (fits := was.fits_encoder(start)) != recipe.fits_encoder(start):
+        raise InputError(
+            f"{run.root} holds a run with a {'fitted' if fits else 'frozen'} encoder, which this recipe "
+            "changes; choose another --out"
+        )
+    used = bundle.parts["encoder"].version if bundle else "" if fits else _stored_encoder(run)
+    if used and used != (given := start.parts["encoder"].version):
         raise InputError(
             f"{run.root} holds features of encoder {used}, but {recipe.bundle} now has encoder {given}; "
             "choose another --out"
@@ -60,7 +76,8 @@ def _after_moving(was: Recipe, now: Recipe, saved: Bundle) -> Recipe:
     old, folder = (str(recipe.reward.options.get("folder", "")) for recipe in (was, now))
     if _gone(old) and Bundle.exists(Path(folder)):
         given = replace(settings_of(Bundle.load(Path(folder))), trained_on=())
-        if "reward" not in saved.parts or given == settings_of(saved):  # The weights are the checkpoint's.
+        # The weights are the checkpoint's.
+        if "reward" not in saved.parts or given == replace(settings_of(saved), trained_on=()):
             was = replace(was, reward=replace(was.reward, options=was.reward.options | {"folder": folder}))
     return was
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from threading import Event
 
@@ -17,10 +18,13 @@ from robot_rl.learner.experience import Experience
 from robot_rl.learner.labelling import Labeller
 from robot_rl.learner.reception import Reception
 from robot_rl.learner.scoring import Scorer
+from robot_rl.learner.seeing import Seeing
 from robot_rl.learner.service import Learner, RewardSchedule
-from robot_rl.policies.loading import load_corrector
-from robot_rl.recipes.config import Recipe
-from robot_rl.recipes.runs import claim_run
+from robot_rl.policies.encoders.fitted import FittedConfig, FittedEncoder
+from robot_rl.policies.loading import FITTED, fitted_part, load_corrector, load_fitted
+from robot_rl.recipes.config import BLANK, Recipe
+from robot_rl.recipes.defaults import derive, from_spec
+from robot_rl.recipes.runs import claim_run, settled
 from robot_rl.reward_models.shaping import DoneGuard
 from robot_rl.rl.agent import Agent
 from robot_rl.transport.sockets import Server
@@ -59,14 +63,27 @@ def serve_learner(
 @contextmanager
 def open_learner(recipe: Recipe, out: Path, watchers: Sequence[Watcher] = ()) -> Iterator[Reception]:
     torch.manual_seed(recipe.seed)
-    bundle, practice = recipe.load_bundle(), recipe.practice
-    policy = load_corrector(bundle, recipe.residual).policy
-    experience = Experience(bundle.spec, policy, recipe.seed, recipe.help.replay)
+    run = RunFolder(out)
+    given = recipe = settled(run, recipe)
+    start = bundle = recipe.load_bundle()
+    if fits := recipe.fits_encoder(start):
+        recipe = recipe.filled(from_spec(start.spec))
+        if FITTED not in start.parts:
+            encoder = FittedEncoder(
+                start.spec, FittedConfig(recipe.encoder.pixels, reach=recipe.residual.scale)
+            )
+            bundle = Bundle(start.spec, {**start.parts, FITTED: fitted_part(encoder)})
+    corrector, practice = load_corrector(bundle, recipe.residual), recipe.practice
+    experience = Experience(bundle.spec, corrector, recipe.seed, recipe.help.replay)
     labeller = _labeller(recipe, bundle, experience, watchers)
-    schedule = RewardSchedule(practice.demonstrations, practice.refit_every, practice.shaping)
-    agent, run = Agent(policy, recipe.learner), RunFolder(out)
-    with claim_run(run, recipe):
-        learner = Learner(recipe.learner, schedule, bundle, agent, experience, labeller, run)
+    cloned = recipe.bundle in (BLANK, str(run.base.resolve()))
+    seeing = Seeing(recipe.encoder, experience, load_fitted(bundle), recipe.seed, cloned) if fits else None
+    schedule = RewardSchedule(
+        practice.demonstrations, practice.refit_every, practice.shaping, recipe.done.record
+    )
+    agent, defaults = Agent(corrector.policy, recipe.learner), partial(derive, given, start.spec)
+    with claim_run(run, given):
+        learner = Learner(recipe.learner, schedule, start, agent, experience, labeller, seeing, run, defaults)
         with closing(learner):
             yield Reception(learner, recipe.learner.publish_every)
 
@@ -82,4 +99,4 @@ def _labeller(
         return Scorer(experience, reward)
     if not recipe.practice.demonstrations:
         raise InputError("a learned reward needs practice.demonstrations of at least 1")
-    return Labeller(bundle.spec, experience, reward, guard, recipe.learner.reuse_features, watchers)
+    return Labeller(bundle, experience, reward, recipe.reward, guard, recipe.learner.reuse_features, watchers)

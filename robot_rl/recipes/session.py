@@ -10,7 +10,7 @@ import msgspec
 
 from robot_rl.actor.coach import Coach, Start
 from robot_rl.actor.episode import Episode, Moment, Sink
-from robot_rl.actor.link import LearnerLink
+from robot_rl.actor.link import FITTING, LearnerLink
 from robot_rl.actor.loop import Actor
 from robot_rl.console.desk import Hand, LearnerHealth, Order, Status
 from robot_rl.console.ledger import Ledger, Ruling
@@ -19,6 +19,7 @@ from robot_rl.core.errors import InputError, Stopped
 from robot_rl.core.protocols import Simulated, Steered, Teleop
 from robot_rl.core.types import Observation, Outcome, TeleopInput
 from robot_rl.inference.client import InferenceClient
+from robot_rl.recipes.defaults import DEMONSTRATION_S
 from robot_rl.recipes.rig import Rig
 
 _log = logging.getLogger(__name__)
@@ -70,6 +71,9 @@ class Session:
         try:
             self.await_peers()
             self._arm()
+            if self._link and actor.pilot and (corrector := self._link.new_corrector()):
+                actor.pilot = replace(actor.pilot, corrector=corrector)
+            episode = replace(episode, max_ticks=self._time_limit(episode))
             outcome = actor.run(replace(episode, teleop=self, supervisor=self, sink=self._sink))
         except Stopped:
             return None
@@ -86,7 +90,7 @@ class Session:
         """The robot gets no command while the learner, the spool or the inference worker cannot go on."""
         said = ""
         while not self._desk.stopped and (reason := self._hindrance(finishing)):
-            if reason != said:
+            if reason != said and not (reason == FITTING and self._rig.clock.lockstep):
                 _log.warning("The robot is paused: %s", said := reason)
                 self._show(held=f"Paused: {reason}")
             time.sleep(_IDLE)
@@ -94,6 +98,13 @@ class Session:
         if said:
             self._show(held="")
             self._armed &= isinstance(self._rig.robot, Simulated) or not self.attended
+
+    def _time_limit(self, episode: Episode) -> int | None:
+        if not self._rig.recipe.leaves("actor.max_ticks"):
+            return None
+        if episode.demonstration:
+            return round(DEMONSTRATION_S * self._rig.view.spec.rate_hz)
+        return self._link.max_ticks if self._link else None
 
     def _hindrance(self, finishing: bool) -> str:
         reason = self._link.hindrance(finishing) if self._link else ""
@@ -136,6 +147,8 @@ class Session:
         device = self._teleop.poll(observation) if self._teleop else TeleopInput()
         if not self.attended and self._index < len(self._episode.roll_in):
             device = TeleopInput()  # A script would correct the attempt that is being repeated.
+        if not self.attended and self._episode.test:
+            device = replace(device, action=None)
         hand, showing = self._desk.hand(time.monotonic()), self._episode.demonstration or self._leading > 0
         if self._steered:
             self._steered.steer(_steering(hand, device))
@@ -216,6 +229,8 @@ class Session:
             return "The policy had trouble here. Drive the robot to this moment, then let go"
         if self._leading:
             return f"Drive the first {self._leading / self._desk.rate_hz:.1f} s, then let go"
+        if self._episode.test:
+            return "A test: let the policy try alone, and take over only to prevent harm"
         return "Demonstrate the task, then give your verdict" if self._episode.demonstration else ""
 
     def _wait(self, phase: str, until: Callable[[], bool]) -> None:

@@ -1,6 +1,6 @@
 """A run or a LeRobot dataset as demonstrations for fine-tuning: which of its ticks are worth imitating."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -21,10 +21,12 @@ from robot_rl.policies.lessons import Demonstrations
 
 @contextmanager
 def open_demonstrations(
-    source: str, spec: RobotSpec, scratch: Path
+    sources: Sequence[str], spec: RobotSpec, scratch: Path
 ) -> Iterator[tuple[Demonstrations, dict[str, str]]]:
     """Also gives what is wrong with each episode that could not be read. Frames are cached in `scratch`."""
-    episodes, broken = open_logs(source, spec)
+    opened = [open_logs(source, spec) for source in sources]
+    episodes = [episode for found, _ in opened for episode in found]
+    broken = {name: cause for _, found in opened for name, cause in found.items()}
     motion = MotionModel(spec)
     logs: list[Log] = []
     taught: list[Array] = []
@@ -44,7 +46,7 @@ def open_demonstrations(
                 show(count, "")
         if not logs:
             cause = first_cause(broken) if broken else "none succeeded or had a correction"
-            raise InputError(f"{source} has no episode to learn from: {cause}")
+            raise InputError(f"{', '.join(sources)} has no episode to learn from: {cause}")
         executed, chosen = np.concatenate([log.executed for log in logs]), np.concatenate(taught)
         states = np.concatenate([log.states for log in logs])
         numbers = np.repeat(range(len(logs)), [len(log.states) for log in logs])

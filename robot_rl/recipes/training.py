@@ -1,6 +1,9 @@
 """Online RL with every process on one machine, and the demo that is made of it."""
 
-from contextlib import closing
+import dataclasses
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,21 +12,27 @@ from msgspec.structs import replace
 
 from robot_rl.console.report import write_report
 from robot_rl.core.errors import Stopped
-from robot_rl.core.protocols import Simulated
+from robot_rl.core.protocols import Simulated, Teleop
+from robot_rl.core.records import tested, worse_than_start
 from robot_rl.data.bundle import Bundle
+from robot_rl.data.defaults import Defaults
 from robot_rl.data.files import write_json
 from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
+from robot_rl.policies.encoders.resnet import RESNET
 from robot_rl.policies.loading import load_corrector
+from robot_rl.recipes import stages
 from robot_rl.recipes.children import learner_process
 from robot_rl.recipes.config import Recipe
 from robot_rl.recipes.evaluation import evaluate_on
 from robot_rl.recipes.practice import practise
 from robot_rl.recipes.reading import load_recipe
-from robot_rl.recipes.rig import Rig, open_rig
-from robot_rl.recipes.runs import require_resumable
+from robot_rl.recipes.rig import Rig, open_rig, serving
+from robot_rl.recipes.runs import require_resumable, settled
 from robot_rl.recipes.scores import Evaluation
 from robot_rl.recipes.starting import pretrain
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,11 @@ class Summary:
     success_before: float | None
     """None if the operator stopped the run, is a person, or has a robot that is not simulated."""
     success_after: float | None
+    """Of the bundle that the run ends with."""
+    tests: list[bool]
+    """Whether each of the last test episodes succeeded."""
+    kept_start: bool
+    """The practised policy did worse, so the bundle holds the starting one."""
     episodes: int
     demonstrations: int
     robot_minutes: float
@@ -42,23 +56,44 @@ class Summary:
     report: str
 
 
-def train(recipe: Recipe, out: str | Path) -> Summary:
-    """Evaluate, demonstrate, practise, evaluate and report. A run that is already in `out` goes on."""
-    run = RunFolder(Path(out).resolve())
-    with open_rig(recipe) as rig, closing(recipe.teleop(rig.robot)) as teleop:
-        before = _scored_before(run, recipe)
-        with learner_process(recipe, run.root) as learner:
-            if before is None:
-                before = _score(rig, recipe.load_bundle(), run, "before")
-            _, late_ticks = practise(rig, teleop, learner, run.store)
-        after = _score(rig, Bundle.load(run.bundle), run, "after")
+def train(recipe: Recipe, out: str | Path, data: Sequence[str | Path] = ()) -> Summary:
+    """Demonstrate, clone a base policy if the recipe has none, practise, evaluate and report.
+
+    Each of `data`, a dataset or a run, counts as demonstrations. A run that is already in `out` goes on.
+    """
+    run, sources = RunFolder(Path(out).resolve()), [str(source) for source in data]
+    given = settled(run, recipe)
+    recipe = replace(given, bundle=given.bundle or str(run.base))
+    _log.info("%s", stages.plan(given, run, sources))
+    if given.bundle:
+        stages.take_in(recipe, run, sources)
+    else:
+        require_resumable(run, recipe)
+    with ExitStack() as stack:
+        rig = stack.enter_context(open_rig(given, policy=bool(given.bundle)))
+        teleop = stack.enter_context(closing(recipe.teleop(rig.robot)))
+        if not given.bundle:
+            if not Bundle.exists(run.base):
+                stages.clone(rig, teleop, run, sources)
+            if rig.desk.stopped:
+                raise Stopped
+            stages.take_in(recipe, run, stages.sources(run, sources))
+            rig = dataclasses.replace(rig, recipe=recipe, policy=stack.enter_context(serving(recipe)))
+        before, after, late_ticks = _practise(rig, teleop, run)
     with closing(EpisodeStore(run.store)) as store:
         outcomes = [outcome for outcome in store.outcomes() if not outcome.discarded]
+    kept_start = worse_than_start(outcomes)
+    if before is not None and after is not None and after < before:
+        start = recipe.load_bundle()
+        Bundle(start.spec, {**start.parts, **Defaults.of(Bundle.load(run.bundle)).parts()}).save(run.bundle)
+        after, kept_start = before, True
     practice = [outcome for outcome in outcomes if not outcome.demonstration]
     ticks_a_minute = 60 * rig.robot.spec.rate_hz
     summary = Summary(
         success_before=before,
         success_after=after,
+        tests=tested(outcomes, "latest"),
+        kept_start=kept_start,
         episodes=len(practice),
         demonstrations=len(outcomes) - len(practice),
         robot_minutes=round(sum(outcome.ticks for outcome in outcomes) / ticks_a_minute, 2),
@@ -66,20 +101,41 @@ def train(recipe: Recipe, out: str | Path) -> Summary:
         false_done_rate=sum(outcome.false_done for outcome in practice) / max(1, len(practice)),
         late_ticks=late_ticks,
         bundle=str(run.bundle),
-        report=str(write_report(run)),
+        report=str(run.report),
     )
     write_json(run.summary, summary)
+    write_report(run)
     return summary
 
 
 def train_from_scratch(recipe: Recipe, out: Path) -> Summary:
     """Pretrain the starting policy into `out` first, unless that is already done."""
     run = RunFolder(out.resolve())
-    recipe = replace(recipe, bundle=str(run.pretrained))
+    # Its encoder is taught by the simulator, as a shipped one is, and stays frozen like one.
+    recipe = settled(run, replace(recipe, bundle=str(run.pretrained))).filled({"lerobot.encoder": RESNET})
     require_resumable(run, recipe)
     if not Bundle.exists(run.pretrained):
         pretrain(recipe, run.pretrained)
     return train(recipe, out)
+
+
+def _practise(rig: Rig, teleop: Teleop, run: RunFolder) -> tuple[float | None, float | None, int]:
+    """The success before and after, and how many ticks were late."""
+    recipe, before = rig.recipe, _scored_before(run, rig.recipe)
+    with learner_process(recipe, run.root) as learner:
+        # A time limit that follows from the demonstrations is only known later.
+        if before is None and not recipe.leaves("actor.max_ticks"):
+            before = _score(rig, recipe.load_bundle(), run, "before")
+        _, late_ticks = practise(rig, teleop, learner, run.store, test_start=not _can_score(rig))
+    practised = Bundle.load(run.bundle)
+    rig = dataclasses.replace(rig, recipe=recipe.filled(Defaults.of(practised).values))
+    if before is None:
+        before = _score(rig, recipe.load_bundle(), run, "before")
+    return before, _score(rig, practised, run, "after"), late_ticks
+
+
+def _can_score(rig: Rig) -> bool:
+    return isinstance(rig.robot, Simulated) and not (rig.recipe.attended or rig.desk.stopped)
 
 
 def _scored_before(run: RunFolder, recipe: Recipe) -> float | None:
@@ -93,7 +149,7 @@ def _scored_before(run: RunFolder, recipe: Recipe) -> float | None:
 
 
 def _score(rig: Rig, bundle: Bundle, run: RunFolder, when: str) -> float | None:
-    if rig.recipe.attended or rig.desk.stopped or not isinstance(rig.robot, Simulated):
+    if not _can_score(rig):
         return None
     corrector, episodes = load_corrector(bundle, rig.recipe.residual), rig.recipe.practice.evaluation_episodes
     try:

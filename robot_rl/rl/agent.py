@@ -122,7 +122,7 @@ class Agent(nn.Module):
         loss = (q - target).square().mean()
         self._descend("critics", loss)
         _follow(self.targets, self.critics, config.target_rate)
-        return {"critic_loss": loss.item(), "q": q.mean().item()}
+        return {"critic_loss": loss.item(), "q": q.mean().item(), "reward": batch.reward.mean().item()}
 
     def _update_policy(self, batch: Batch) -> dict[str, float]:
         config, observed = self._config, self._jitter(batch.observed)
@@ -144,7 +144,11 @@ class Agent(nn.Module):
         self.policy.version += 1
         span = min(_AVERAGED_SHARE * self.policy.version, _LONGEST_AVERAGE)
         _follow(self.policy, self.student, min(config.target_rate, 1 / span))
-        return {"cloning_loss": cloning.item(), "residual_size": size.item() ** 0.5}
+        terms = {"value": -value, "cloning": cloning, "self_imitation": own, "restraint": size}
+        terms |= {"caution": errors.mean(), "overshoot": overshoot}
+        return {f"{name}_loss": term.item() for name, term in terms.items()} | {
+            "residual_size": size.item() ** 0.5
+        }
 
     def _jitter(self, observed: torch.Tensor) -> torch.Tensor:
         return observed + self._config.input_noise * torch.randn_like(observed)

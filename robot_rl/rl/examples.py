@@ -8,28 +8,21 @@ import numpy as np
 from robot_rl.core.types import Array
 from robot_rl.policies.encoders.language import hashed
 from robot_rl.policies.units import Units
+from robot_rl.reward_models.targets import DONE_S
 
-_SHARES = {
-    "demonstrated": 6,
-    "corrected": 8,
-    "corrected in vain": 3,
-    "own": 9,
-    "any success": 4,
-    "done": 2,
-    "any failure": 2,
-}
-"""How a batch is drawn. The first four are imitated. A correction in an episode that failed all the same
-counts for little, since the operator may have been as stuck as the policy."""
-_DONE_S = 0.3
-_IMITATED = list(_SHARES)[:4]
-AHEAD, BETA, SHORT = 10, 0.0, 0.0
+_IMITATED = {"demonstrated": 6, "corrected": 8, "corrected in vain": 1, "own": 10}
+_SHARES = _IMITATED | {"any success": 3, "done": 2, "any failure": 2}
+"""How a batch is drawn. Within a kind, every episode counts the same, however long it is. A correction in
+an episode that failed all the same counts for little: the operator may have been as stuck as the policy."""
 
 
 @dataclass(frozen=True)
 class Example:
-    """One judged episode. Every array has a row a tick, and actions are in the robot's units."""
+    """One judged episode. Actions are in the robot's units."""
 
     pictures: Array
+    ticks: Array
+    """Which of the pictures the rows of the other arrays belong to. Holds are left out."""
     instruction: str
     state: Array
     action: Array
@@ -37,6 +30,8 @@ class Example:
     human: Array
     demonstration: bool
     success: bool
+    withheld: Array | bool = False
+    """Ticks that the fit must not see, so that it can be checked on them."""
 
     def kinds(self) -> dict[str, Array]:
         """Masks of the ticks that are worth imitating. The last tick's action is never carried out."""
@@ -59,14 +54,15 @@ class Examples:
     """The ticks of some episodes with their labels, to draw batches from."""
 
     def __init__(self, episodes: Sequence[Example], units: Units, rate_hz: float) -> None:
-        self._episodes, done = episodes, max(1, round(_DONE_S * rate_hz))
+        self._episodes, done = episodes, max(1, round(DONE_S * rate_hz))
         labels = [_labels(episode, units, done) for episode in episodes]
         self._columns = {name: np.concatenate([each[name] for each in labels]) for name in labels[0]}
-        self._where = [(i, t) for i, episode in enumerate(episodes) for t in range(len(episode.state))]
+        self._where = [(i, t) for i, episode in enumerate(episodes) for t in episode.ticks]
         self._chance = np.zeros(len(self._where))
+        weight = self._columns.pop("weight")
         for name, share in _SHARES.items():
-            mask = self._columns.pop(name) * (self._columns["worth"] if name in _IMITATED else 1)
-            self._chance += share * mask / max(mask.sum(), 1e-6)
+            weights = weight * self._columns.pop(name)
+            self._chance += share * weights / (weights.sum() or 1)
 
     def draw(self, steps: int, size: int, rng: np.random.Generator) -> Array:
         """The ticks of so many batches."""
@@ -90,7 +86,7 @@ def _labels(episode: Example, units: Units, done: int) -> dict[str, Array]:
         "any failure": ~success,
         "done": finished,
         "state": state,
-        "worth": _worth(episode, units, action, event),
+        "weight": np.where(episode.withheld, 0, np.full(len(ticks), 1 / len(ticks))),
         "action": action,
         "imitated": episode.imitated(),
         "succeeded": success,
@@ -110,12 +106,3 @@ def _next_event(switches: Array, settle: int) -> Array:
     changes = changes[np.diff(changes, append=last) > settle]
     events = np.append(np.minimum(changes[-2:] + settle, last), last)
     return events[np.searchsorted(events, np.arange(last + 1))]
-
-
-def _worth(episode, units, action, event):
-    moving = ~units.switch.numpy()
-    place = (episode.state[:, units.measured] / units.step.numpy())[:, moving]
-    ticks = np.arange(len(place))
-    way = place[np.minimum(ticks + AHEAD, event)] - place
-    along = (action[:, moving] * way).sum(1) / (np.linalg.norm(way, axis=1) + 1) / (np.linalg.norm(action[:, moving], axis=1) + .1)
-    return np.exp(BETA * along) / len(place) ** SHORT * 30**SHORT

@@ -2,29 +2,39 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from threading import Event
 
 import numpy as np
 import torch
 from torch.nn import functional
 
 from robot_rl.core.types import Array
+from robot_rl.policies.devices import keep_freed_memory
 from robot_rl.policies.encoders.fitted import FittedEncoder
 from robot_rl.rl.examples import Example, Examples
 
 _BATCH, _RATE, _DECAY = 32, 2e-3, 0.05
-_SHIFT, _BRIGHTNESS, _STATE_NOISE = 3 / 64, 0.1, 0.03
+_SHIFT, _BRIGHTNESS, _STATE_NOISE = 2 / 64, 0.1, 0.03
 _WEIGHTS = {"imitation": 1.0, "hindsight": 1.0, "state": 0.3, "progress": 0.3, "done": 0.3}
 
 
 def fit(
-    start: FittedEncoder, episodes: Sequence[Example], steps: int, device: str, seed: int
+    start: FittedEncoder,
+    episodes: Sequence[Example],
+    steps: int,
+    device: torch.device,
+    rng: np.random.Generator,
+    stop: Event,
 ) -> tuple[FittedEncoder, dict[str, float]]:
-    """A copy of `start` after so many steps, and the mean of each loss term over them."""
-    encoder, rng = deepcopy(start).to(device).train(), np.random.default_rng(seed)
+    """A copy of `start` after so many steps, unless told to `stop`, and each loss term's mean."""
+    keep_freed_memory()
+    encoder = deepcopy(start).to(device).train()
     examples = Examples(episodes, start.units, start.spec.rate_hz)
     optimiser = torch.optim.AdamW(encoder.parameters(), _RATE, weight_decay=_DECAY, fused=True)
     totals = dict.fromkeys(_WEIGHTS, 0.0)
     for step, ticks in enumerate(examples.draw(steps, _BATCH, rng)):
+        if stop.is_set():
+            break
         # The rate ends at zero, which does what averaging the weights would.
         optimiser.param_groups[0]["lr"] = _RATE * min((step + 1) / 20, 1, 1.5 * (1 - step / steps))
         batch = _augmented(examples.batch(ticks), rng)
@@ -60,7 +70,9 @@ def _augmented(batch: dict[str, Array], rng: np.random.Generator) -> dict[str, A
     reach = round(_SHIFT * size)
     padded = np.pad(pictures.reshape(-1, size, size, 3), [(0, 0), (reach,) * 2, (reach,) * 2, (0, 0)], "edge")
     corners = rng.integers(2 * reach + 1, size=(len(padded), 2))
-    shifted = np.stack([each[y : y + size, x : x + size] for each, (y, x) in zip(padded, corners, strict=True)])
+    shifted = np.stack(
+        [each[y : y + size, x : x + size] for each, (y, x) in zip(padded, corners, strict=True)]
+    )
     gain = rng.uniform(1 - _BRIGHTNESS, 1 + _BRIGHTNESS, (len(shifted), 1, 1, 1)).astype(np.float32)
     return batch | {
         "pictures": (shifted * gain).reshape(pictures.shape),

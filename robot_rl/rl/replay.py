@@ -100,6 +100,14 @@ class Replay:
     def observed(self, rows: Array) -> Array:
         return self._rows["observed"][rows]
 
+    def rewrite(self, rows: Array, observed: Array, actions: Array) -> None:
+        """For an encoder that has been fitted again."""
+        self._rows["observed"][rows], self._rows["action"][rows] = observed, actions
+
+    def crash(self, row: int) -> None:
+        """The episode could not have gone on from this row, so nothing after it counts."""
+        self._rows["ending"][row] = 1
+
     def act(self, rows: Array, actions: Array) -> None:
         self._rows["action"][rows] = actions
 
@@ -161,7 +169,9 @@ class Replay:
         done = rows["done"][end]
         kept = np.where(rows["human"][end] & ~rows["human"][start], rescue, 1.0)
         progress = rows["progress"]
-        reward = earned + shaped_return(progress[start], kept * progress[end], done, taken, gamma, shaping)
+        reward = earned + shaped_return(
+            progress[start], alive * kept * progress[end], done, taken, gamma, shaping
+        )
         observed = rows["observed"]
         discount = alive * kept * gamma**taken * ~done
         columns = observed[start], rows["action"][start], reward, discount, observed[end]

@@ -1,16 +1,16 @@
 """Everything that crosses a socket. Each message is one MessagePack frame, checked as it is decoded."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 
-from robot_rl.core.bounds import Count
+from robot_rl.core.bounds import Count, PositiveCount
 from robot_rl.core.errors import InputError
 from robot_rl.core.limits import ActorName, Channels, Chunk, Frames, Text
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Assessment, Outcome, Tick, Timing
 
-PROTOCOL = 1
+PROTOCOL = 2
 
 _RunId = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{1,32}\Z")]
 """It becomes part of a file's name."""
@@ -32,10 +32,20 @@ class Stalled(_Message, frozen=True):
     reason: str
 
 
+class EncoderWeights(msgspec.Struct, frozen=True):
+    config: dict[str, Any]
+    residual: dict[str, Any]
+    """The settings of the residual that reads it."""
+    safetensors: bytes
+
+
 class Weights(msgspec.Struct, frozen=True):
     version: int
     """How many updates the residual has had."""
     safetensors: bytes
+    """Empty while the learner's encoder waits for its first fit."""
+    encoder: EncoderWeights | None = None
+    """The fitted encoder that this residual and later ones read, if the actor has not had it yet."""
 
 
 class Join(_Message, frozen=True):
@@ -63,6 +73,9 @@ class Welcome(_Message, frozen=True):
     turn: Count
     replaced: bool = False
     """A later turn has begun. This one may deliver what it has, and must then stop."""
+    fitting: bool = False
+    max_ticks: PositiveCount | None = None
+    """These two as in an `Ack`."""
 
 
 class TickReport(_Message, frozen=True):
@@ -79,12 +92,16 @@ class Amendment(_Message, frozen=True):
     outcome: Outcome
 
 
+class Poll(_Message, frozen=True):
+    """Asks for an `Ack` and reports nothing."""
+
+
 class Ack(_Message, frozen=True):
     """The learner has stored a report. There is one for each, in order."""
 
     episode: int
     done: bool
-    """The guarded done of the reported tick."""
+    """The guarded done of the reported tick, once the model has earned the right to end episodes."""
     weights: Weights | None
     assessment: Assessment | None = None
     """Of the episode's newest labelled tick, which is an earlier one if the reward model is slow."""
@@ -92,6 +109,10 @@ class Ack(_Message, frozen=True):
     updates: int = 0
     reward_backlog: int = 0
     replaced: bool = False
+    fitting: bool = False
+    """The actor should wait for a fit before its next episode: for the first, and in lockstep for each."""
+    max_ticks: PositiveCount | None = None
+    """The time limit that follows from the demonstrations."""
 
 
 class Ping(_Message, frozen=True):
@@ -170,6 +191,7 @@ Message = (
     | TickReport
     | OutcomeReport
     | Amendment
+    | Poll
     | Ack
     | Ping
     | Pong

@@ -7,7 +7,7 @@ from packaging.requirements import Requirement
 
 from robot_rl.core.errors import InputError
 from robot_rl.core.plugins import load_class
-from robot_rl.policies.lerobot.opening import Device
+from robot_rl.policies.devices import Device
 from robot_rl.recipes.config import Plugin
 from robot_rl.recipes.doctor.checks import Finding
 

@@ -33,10 +33,10 @@ def check_fast_path(recipe: Recipe, bundle: Bundle, watched: Watch, clock: Clock
     corrector, seen = load_corrector(bundle, recipe.residual), watched.seen[-1]
     if recipe.clock == "realtime":
         corrector = for_real_time(corrector)
-    base, rng = MotionModel(bundle.spec).hold(seen.state), np.random.default_rng(0)
+    base = MotionModel(bundle.spec).hold(seen.state)
 
     def tick() -> None:
-        corrector.residual(corrector.features(seen), seen.state, base, 0.0, rng)
+        corrector.residual(corrector.features(seen), seen.state, base)
         encode_frames(seen.images)
 
     work, period = _timed(tick, clock, 9)[0], 1 / bundle.spec.rate_hz

@@ -1,0 +1,47 @@
+"""What a run's outcomes say: how good the policy is alone, and how far the learned done can be trusted."""
+
+from collections.abc import Iterable, Sequence
+
+from robot_rl.core.types import Outcome, Test
+
+TESTS = 5
+"""Test episodes in a success rate."""
+_FEWEST_TESTS = 3
+_LONG_RECORD, _GOOD_RECORD = 4, 0.9
+"""A record this many times as long as is asked for need only have this share right."""
+_DONE_WINDOW = 50
+
+
+def judged_practice(outcomes: Iterable[Outcome]) -> list[Outcome]:
+    return [o for o in outcomes if not (o.demonstration or o.discarded or o.verdict is None)]
+
+
+def tested(outcomes: Iterable[Outcome], which: Test) -> list[bool]:
+    """Whether each of the last few test episodes succeeded with no help."""
+    return [o.unassisted_success for o in judged_practice(outcomes) if o.test == which][-TESTS:]
+
+
+def worse_than_start(outcomes: Sequence[Outcome]) -> bool:
+    start, latest = tested(outcomes, "start"), tested(outcomes, "latest")
+    if min(len(start), len(latest)) < _FEWEST_TESTS:
+        return False
+    return sum(latest) / len(latest) < sum(start) / len(start)
+
+
+def done_has_earned_trust(outcomes: Iterable[Outcome], record: int) -> bool:
+    """Whether the operator confirmed its last `record` firings, or nearly all of a longer run of them."""
+    if not record:
+        return True
+    fired = [o.done_right for o in judged_practice(outcomes) if o.done_at is not None]
+    long = _LONG_RECORD * record
+    return sum(fired[-record:]) == record or sum(fired[-long:]) >= _GOOD_RECORD * long
+
+
+def done_quality(outcomes: Iterable[Outcome]) -> dict[str, float]:
+    """Precision and recall over the last practice episodes, where there is anything to count."""
+    recent = judged_practice(outcomes)[-_DONE_WINDOW:]
+    counts = {
+        "done_precision": sum(o.done_at is not None for o in recent),
+        "done_recall": sum(bool(o.verdict) for o in recent),
+    }
+    return {name: sum(o.done_right for o in recent) / count for name, count in counts.items() if count}

@@ -1,0 +1,159 @@
+"""The learner's side of the fitted encoder: it keeps every episode's pictures, and features as a cache."""
+
+import logging
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass, field
+from threading import Event
+from typing import Annotated, Literal
+
+import msgspec
+import numpy as np
+
+from robot_rl.core.errors import InputError
+from robot_rl.core.types import Array, Tick
+from robot_rl.data.bundle import Part
+from robot_rl.data.frames import decode_frames
+from robot_rl.learner.embedding import EpisodeKey
+from robot_rl.learner.experience import SKIPPED, Experience
+from robot_rl.policies.devices import Device
+from robot_rl.policies.encoders.fitted import FittedEncoder
+from robot_rl.policies.fitted_corrector import FittedCorrector
+from robot_rl.policies.loading import fitted_part
+from robot_rl.rl.checking import head_is_better, imitates, objection, withhold
+from robot_rl.rl.examples import Example
+from robot_rl.rl.fitting import fit
+
+_log = logging.getLogger(__name__)
+_FIRST_FIT = 3, 12
+"""The first fit has `steps` for every 100 ticks of demonstration, but at least and at most so many times."""
+
+
+class EncoderConfig(msgspec.Struct, frozen=True):
+    fit: bool | Literal["auto"] = "auto"
+    pixels: Annotated[int, msgspec.Meta(ge=16, le=512)] = 64
+    steps: Annotated[int, msgspec.Meta(ge=1, le=10**6)] = 300
+    device: str = "auto"
+
+
+@dataclass(frozen=True)
+class Refit:
+    encoder: FittedEncoder
+    features: dict[EpisodeKey, Array]
+    """Of the episodes that it was fitted to."""
+    losses: dict[str, float]
+
+
+@dataclass
+class _Track:
+    instruction: str
+    pictures: list[Array] | Array = field(default_factory=list)
+    first: Array | None = None
+    """The features of its first frame."""
+
+
+class Seeing:
+    def __init__(
+        self, config: EncoderConfig, experience: Experience, encoder: FittedEncoder, seed: int, cloned: bool
+    ) -> None:
+        """A base policy that was `cloned` from these demonstrations knows nothing that the head does not."""
+        self._config, self._experience, self._seed, self._cloned = config, experience, seed, cloned
+        self._device = Device.named(config.device).where
+        self._tracks: dict[EpisodeKey, _Track] = {}
+        self._fitted_to: set[EpisodeKey] = set()
+        self.use(encoder)
+
+    def use(self, encoder: FittedEncoder) -> None:
+        """Every episode's features are stale until `features` has been asked for them."""
+        self.encoder = encoder
+        self.part: Part = fitted_part(encoder)
+        self._experience.corrector = FittedCorrector(
+            encoder, self.part.version, self._experience.corrector.policy
+        )
+
+    def see(self, tick: Tick) -> tuple[Array, Array]:
+        """The features of a new tick, and those of its episode's first."""
+        pictures = self.encoder.pictures(decode_frames(self.encoder.spec, tick.frames))
+        track = self._tracks.setdefault((tick.actor, tick.episode), _Track(tick.instruction))
+        track.pictures = [*track.pictures[: tick.index], pictures]
+        if tick.last:
+            track.pictures = np.stack(track.pictures)
+        features = self.encoder.encode_all(pictures[None], track.instruction)[0]
+        if track.first is None:
+            track.first = features
+        return features, track.first
+
+    def features(self, key: EpisodeKey, known: Array | None) -> Array:
+        track = self._tracks[key]
+        if known is None:
+            known = self.encoder.encode_all(np.asarray(track.pictures), track.instruction)
+        track.first = known[0]
+        return known
+
+    def forget(self, keys: list[EpisodeKey]) -> None:
+        for key in keys:
+            del self._tracks[key]
+
+    def has_demonstrations(self) -> bool:
+        """Those of a dry run, for one, hold no command to learn from."""
+        return any(e.demonstration and e.success for e in self._examples().values())
+
+    def plan(self) -> Callable[[Event], Refit | None]:
+        """A fit to the episodes so far, for another thread to run. It gives None if its check fails."""
+        examples, current = self._examples(), self.encoder
+        newest = [key for key in examples if key not in self._fitted_to]
+        self._fitted_to = set(examples)
+        return lambda stop: self._fit(current, examples, newest, stop)
+
+    def _examples(self) -> dict[EpisodeKey, Example]:
+        examples = {}
+        for key, episode in self._experience.episodes.items():
+            outcome, track, kept = episode.outcome, self._tracks[key], np.array(episode.rows) != SKIPPED
+            if outcome and outcome.verdict is not None and not outcome.discarded and kept.sum() > 1:
+                examples[key] = Example(
+                    pictures=np.asarray(track.pictures),
+                    ticks=np.flatnonzero(kept),
+                    instruction=track.instruction,
+                    state=np.array(episode.states)[kept],
+                    action=np.array(episode.executed)[kept],
+                    base=np.array(episode.bases)[kept],
+                    human=np.array(episode.human)[kept],
+                    demonstration=outcome.demonstration,
+                    success=outcome.verdict,
+                )
+        return examples
+
+    def _fit(
+        self,
+        current: FittedEncoder,
+        examples: dict[EpisodeKey, Example],
+        newest: list[EpisodeKey],
+        stop: Event,
+    ) -> Refit | None:
+        rng, steps = np.random.default_rng([self._seed, len(examples)]), self._config.steps
+        start, episodes = deepcopy(current), list(examples.values())
+        if not (shown := [e for e in episodes if e.demonstration and e.success]):
+            return None
+        if current.fits:
+            examples = examples | {key: withhold(examples[key], start.spec.rate_hz, rng) for key in newest}
+        else:
+            states = np.concatenate([e.state[:-1] for e in shown])
+            start.units.measure(states, np.concatenate([e.action[:-1] for e in shown]))
+            steps *= int(np.clip(len(states) // 100, *_FIRST_FIT))
+        encoder, losses = fit(start, list(examples.values()), steps, self._device, rng, stop)
+        unseen = [examples[key] for key in newest]
+        if stop.is_set():
+            return None
+        if cause := objection(encoder, current, unseen):
+            if not current.fits:
+                raise InputError(f"the encoder could not be fitted to the demonstrations: {cause}")
+            _log.info("A refit of the encoder is not used: %s", cause)
+            return None
+        encoder.fits.add_(1)
+        if not encoder.drives and (
+            imitates(encoder, shown) if self._cloned else head_is_better(current, unseen, episodes)
+        ):
+            _log.info("The imitation head now chooses the actions in place of the base policy")
+            encoder.drives.fill_(True)
+        features = {key: encoder.encode_all(e.pictures, e.instruction) for key, e in examples.items()}
+        return Refit(encoder, features, losses)
