@@ -47,7 +47,7 @@ _MOST_MADE_UP = 3000
 """Lost updates that a resumed learner makes again. A lockstep actor waits for them."""
 _FRESH = 50
 """Ticks between APRL's looks at whether the world has changed."""
-_SETTLING = 150
+_SETTLING = 100
 """Updates that bring the critics and the residual onto a new encoder's features before an actor gets them."""
 
 
@@ -198,8 +198,11 @@ class Learner:
         count = self.roster.episodes
         routine = (count - self.roster.demonstrations * bool(self._seeing)) % self._reward.refit_every == 0
         if self._refits.ready:
-            mistaken = outcome.done_right != outcome.verdict or outcome.false_done
-            self._refitting.due |= routine or (outcome.verdict is not None and mistaken)
+            # A fitted encoder's reward model is refitted often anyway, and only a false done cannot wait.
+            missed = (
+                outcome.verdict is not None and outcome.done_right != outcome.verdict and not self._seeing
+            )
+            self._refitting.due |= routine or missed or outcome.false_done
             self._encoder_due |= routine
         if self._labeller.slow:
             _log.info("the reward model is %d ticks behind", self._labeller.backlog)

@@ -60,7 +60,7 @@ class PracticeConfig(msgspec.Struct, frozen=True):
     refit_every: PositiveCount = 10
     test_every: Count = 10
     shaping: Weight = 0.5
-    evaluation_episodes: PositiveCount = 100
+    evaluation_episodes: PositiveCount = 50
     video_episodes: Annotated[int, msgspec.Meta(ge=0, le=20)] = 4
 
 

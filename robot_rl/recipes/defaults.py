@@ -13,7 +13,7 @@ from robot_rl.recipes.config import Recipe
 
 DEMONSTRATION_S = 60.0
 """A demonstration's time limit."""
-_SPARE_S, _DONE_S, _RETURN_S = 2.0, 0.2, 0.4
+_SPARE_S, _DONE_S, _RETURN_S = 2.0, 0.3, 0.4
 _HORIZON = 0.7
 """The discount's horizon, 1 / (1 - γ), as a share of the median demonstration."""
 _WITH_A_FITTED_ENCODER = {
@@ -23,7 +23,7 @@ _WITH_A_FITTED_ENCODER = {
     "learner.policy_rate": 2e-4,
     "learner.cloning": 0.0,
     "learner.self_imitation": 0.0,
-    "learner.restraint": 0.3,
+    "learner.restraint": 3.0,
     "learner.input_noise": 0.03,
 }
 """The head imitates, so the residual only follows the critics: late, slowly and not far."""

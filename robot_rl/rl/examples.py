@@ -10,10 +10,10 @@ from robot_rl.policies.encoders.language import hashed
 from robot_rl.policies.units import Units
 from robot_rl.reward_models.targets import DONE_S
 
-_IMITATED = {"demonstrated": 6, "corrected": 8, "corrected in vain": 1, "own": 10}
-_SHARES = _IMITATED | {"any success": 3, "done": 2, "any failure": 2}
+_IMITATED = {"demonstrated": 6, "corrected": 7, "corrected in vain": 4, "own": 9}
+_SHARES = _IMITATED | {"any success": 3, "done": 2, "any failure": 3}
 """How a batch is drawn. Within a kind, every episode counts the same, however long it is. A correction in
-an episode that failed all the same counts for little: the operator may have been as stuck as the policy."""
+an episode that failed all the same counts for less: the operator may have been as stuck as the policy."""
 
 
 @dataclass(frozen=True)
