@@ -98,16 +98,12 @@ def act(out: Path, dataset: Path) -> None:
     stage(out / "as-it-is.json", "eval", "pick", "--bundle", trained)
     tuning = "--data", dataset, "--out", tuned, "--steps", 200, "--finetune.batch_size", 16
     stage(out / "act-tuned.json", "finetune", "pick", "--bundle", trained, *tuning)
-    for name, encoder in (("keypoints", "shipped:pick"), ("resnet", RESNET)):
-        policy = (
-            "--bundle",
-            next(tuned.glob("vla-*")),
-            "--inference",
-            "rollforward",
-            "--lerobot.encoder",
-            encoder,
-        )
-        stage(out / f"{name}.json", "train", "pick", *policy, "--out", out / name)
+    policy = "--bundle", next(tuned.glob("vla-*")), "--inference", "rollforward"
+    for name, flags in (
+        ("fitted", ("--data", dataset)),
+        ("keypoints", ("--lerobot.encoder", "shipped:pick")),
+    ):
+        stage(out / f"{name}.json", "train", "pick", *policy, *flags, "--out", out / name)
 
 
 def smolvla(out: Path, dataset: Path) -> None:

@@ -39,6 +39,7 @@ OURS = {
     "teleop.class": "benchmarks.hil_task:Demonstrator",
     "reward.options.scale": 1.0,
     "actor.max_ticks": 101,
+    "practice.test_every": 0,
     "practice.demonstrations": DEMONSTRATIONS,
     "practice.episodes": 10**6,
     "learner.updates_per_tick": 5,

@@ -39,6 +39,8 @@ def measure(task: str, seed: int, variant: str, run: RunFolder, flags: list[str]
                 family = train, *train.children(recursive=True)
                 memory = max(memory, sum(each.memory_info().rss for each in family))
                 train.wait(1)
+    if not run.summary.exists():
+        raise SystemExit(f"the run in {run.root} did not finish")
     summary = json.loads(run.summary.read_text())
     with closing(EpisodeStore(run.store)) as store:
         practice = judged_practice(store.outcomes())

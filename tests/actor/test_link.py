@@ -9,11 +9,24 @@ import safetensors.numpy
 
 from robot_rl.actor.link import LearnerLink
 from robot_rl.core.errors import InputError
+from robot_rl.data.bundle import Bundle
 from robot_rl.data.spool import read_spool
+from robot_rl.policies.encoders.fitted import FittedConfig, FittedEncoder
 from robot_rl.policies.layers import weights_of
+from robot_rl.policies.loading import FITTED, fitted_part, load_corrector, residual_part
 from robot_rl.policies.residual import ResidualConfig, ResidualPolicy
 from robot_rl.transport.config import LinkConfig
-from robot_rl.transport.messages import PROTOCOL, Ack, Join, Ping, Pong, Stalled, Weights, Welcome
+from robot_rl.transport.messages import (
+    PROTOCOL,
+    Ack,
+    EncoderWeights,
+    Join,
+    Ping,
+    Pong,
+    Stalled,
+    Weights,
+    Welcome,
+)
 from tests.fakes import FEATURES, SPEC, floats, make_tick
 from tests.transport.fakes import serving
 from tests.waiting import until
@@ -80,6 +93,21 @@ def test_weights_are_swapped_only_when_the_loop_asks_and_bad_ones_never(learner,
     assert policy.version == 2
     assert all(np.array_equal(good[name], array) for name, array in weights_of(policy).items())
     assert "version 2 stays" in caplog.text
+
+
+def test_a_new_encoder_and_its_residual_wait_for_the_end_of_the_episode(learner, join, policy):
+    part = fitted_part(FittedEncoder(SPEC, FittedConfig(pixels=16)))
+    residual = load_corrector(Bundle(SPEC, {FITTED: part}), ResidualConfig()).policy
+    encoder = EncoderWeights(part.config, residual_part(residual).config, part.content)
+    with serving(learner) as address, closing(join(address, lockstep=True)) as link:
+        for index, sent in enumerate([encoder, None]):
+            learner.reply = Ack(0, False, Weights(7 + index, residual_part(residual).content, sent))
+            link.send(make_tick(index))
+            link.done(0)
+        assert link.version == policy.version == 1
+        corrector = link.new_corrector()
+        assert (corrector.encoder_version, corrector.policy.version) == (part.version, 8)
+        assert link.new_corrector() is None
 
 
 def test_a_busy_learner_blocks_nothing_and_loses_nothing(learner, join):

@@ -14,6 +14,8 @@ def recipe(tmp_path):
         "bundle": tmp_path / "start",
         "practice.demonstrations": 1,
         "done.frames": 2,
+        "done.record": 0,
+        "encoder.fit": False,
         "reward.class": "tests.learner.fakes:Brightness",
     }
     recipe = load_recipe("debug", changes)

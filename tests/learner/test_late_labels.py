@@ -36,7 +36,8 @@ def recipe(tmp_path):
         reward.class = "{__name__}:Sluggish"
         practice.demonstrations = 1
         learner.warm_up_updates = 3
-        done.frames = 1
+        done = {{ frames = 1, record = 0 }}
+        encoder.fit = false
         """
     )
     return load_recipe(tmp_path / "slow.toml")

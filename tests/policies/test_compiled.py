@@ -33,8 +33,8 @@ def test_the_compiled_fast_path_follows_instructions_and_new_weights_as_the_plai
         seen = Observation(images, state, f"pick up the {colour} cube", 0.0)
         features = plain.features(seen)
         assert compiled.features(seen) == pytest.approx(features, abs=1e-4)
-        residuals.append(compiled.residual(features, state, base, 0.0, rng))
-        assert residuals[-1] == pytest.approx(plain.residual(features, state, base, 0.0, rng), abs=1e-6)
+        residuals.append(compiled.residual(features, state, base))
+        assert residuals[-1] == pytest.approx(plain.residual(features, state, base), abs=1e-6)
     assert compiled is not plain and not np.allclose(*residuals)
     with pytest.raises(InputError, match="knows no word"):
         compiled.features(Observation(images, state, "xyzzy", 0.0))

@@ -203,6 +203,14 @@ def test_only_the_policy_resizes(saved, loaded):
         loaded("act").predict([query])
 
 
+def test_a_camera_is_not_enlarged_for_a_policy_that_was_trained_on_more(saved, tmp_path):
+    folder = variant(saved("pi05"), tmp_path / "vga")
+    vga = {IMAGES + "front": {"type": "VISUAL", "shape": [3, 480, 640]}}
+    edit_json(folder / "config.json", lambda table: table["input_features"].update(vga))
+    with pytest.raises(InputError, match=r"640x480.*'front' enlarged"):
+        load(folder)
+
+
 def test_a_base_models_leftover_features_are_ignored(saved, loaded, tmp_path):
     """lerobot-train keeps the base model's state size and spare cameras in the config."""
     folder = variant(saved("pi05"), tmp_path / "tuned")

@@ -19,6 +19,7 @@ def test_the_features_tell_where_a_thing_is_and_what_was_asked(tmp_path):
     assert cells[:128].reshape(16, 8).sum(axis=1).argmax() in (2, 3), "the top right"
     assert not cells[128:].any()
     assert (encoder.encode(images(128), "lift the blue one") != blank)[128:].any()
+    assert (encoder.encode(frame, "red on blue") != encoder.encode(frame, "blue on red")).any()
 
 
 def test_other_weights_are_refused(tmp_path):

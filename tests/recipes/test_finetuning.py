@@ -50,7 +50,7 @@ def test_corrections_and_the_way_to_success_are_imitated_but_no_mistake_or_wait(
 def test_frames_stay_with_their_rows_when_an_episode_breaks_half_way(tmp_path):
     root = write_dataset(tmp_path / "d", codec=None)
     change_rows(root / DATA, lambda row: {EYE: {"bytes": b"junk"}} if row["timestamp"] == 0.4 else {})
-    with open_demonstrations(str(root), SPEC, tmp_path) as (data, broken):
+    with open_demonstrations([str(root)], SPEC, tmp_path) as (data, broken):
         assert "frame 4" in broken["episode_000001"]
         assert data.states.tolist() == states(0) + states(2)
         assert list(map(identify, data.frames["eye"][np.array([12, 5, 6])])) == [(2, 6), (0, 5), (2, 0)]

@@ -114,7 +114,7 @@ def test_onnx_includes_the_residual(off_policy, tmp_path):
     bundle, rng = Bundle.load(folder), np.random.default_rng(0)
     states = rng.uniform(-0.2, 0.2, (5, 4)).astype(np.float32)
     corrector, rest = load_corrector(bundle, recipe.residual), np.zeros(1, np.float32)
-    wanted = np.clip([corrector.residual(np.zeros(0), state, rest, 0, rng) for state in states], -1, 1)
+    wanted = np.clip([corrector.residual(np.zeros(0), state, rest) for state in states], -1, 1)
     assert np.abs(wanted).max() > 0.1
     _, actions = run_onnx(export_onnx(str(folder), tmp_path / "a.onnx"), bundle, states)
     assert actions == pytest.approx(wanted, abs=1e-4)

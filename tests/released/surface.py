@@ -91,7 +91,7 @@ def classes():
 
 
 def recipes():
-    yield from (f"key {key}" for key in keys(Recipe))
+    yield from (f"key {key}" for key in keys(Recipe) if key != "auto")
     yield from (f"recipe {file.stem}" for file in ROOT.glob("robot_rl/recipes/*.toml"))
     for folder in ROOT.glob("robot_rl/recipes/bundles/*"):
         for name, part in find_bundle(f"shipped:{folder.name}").parts.items():

@@ -12,7 +12,9 @@ import pytest
 
 from robot_rl.api import load_recipe, train
 from robot_rl.cli.main import main
+from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
+from robot_rl.recipes.runs import settled
 from robot_rl.transport.keys import Allowed, public_key, read_key
 
 
@@ -31,7 +33,9 @@ def ticks(run):
 
 def test_a_run_resumes_with_its_ticks_its_weights_and_its_spool(stored, capfd):
     run, before = stored / "run", ticks(stored / "run")
-    assert load_recipe(run / "recipe.toml") == load_recipe(stored / "task.toml")
+    assert load_recipe(run / "recipe.toml", {"encoder.steps": 10}) == settled(
+        RunFolder(run), load_recipe(stored / "task.toml")
+    )
     summary = train(load_recipe(run / "recipe.toml", {"practice.episodes": 3}), str(run))
     after = ticks(run)
     assert (summary.demonstrations, summary.episodes, len(before)) == (1, 3, 85)

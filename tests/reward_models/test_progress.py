@@ -66,10 +66,25 @@ def test_one_reference_orders_another_episode():
     assert done[:12].max() < 0.2 < 0.8 < done[-1]
 
 
-@pytest.mark.parametrize(("terminated", "negatives"), [(True, 9), (False, 1)])
-def test_a_success_that_timed_out_may_have_been_done_for_long(terminated, negatives):
-    done = targets(LabelledEpisode(np.zeros((16, 1)), True, False, terminated), 16).done
-    np.testing.assert_equal(done, [0] * negatives + [np.nan] * (15 - negatives) + [1])
+def done_labels(frames, still=0, demonstration=False, **fields):
+    """How many first frames are not done, and how many last ones are."""
+    moved = np.minimum(np.arange(frames), frames - 1 - still)[:, None].astype(float)
+    done = targets(LabelledEpisode(moved, True, demonstration, **fields), frames).done
+    return int((done == 0).sum()), int((done == 1).sum())
+
+
+def test_a_success_that_timed_out_may_have_been_done_for_long():
+    assert done_labels(16, timed_out=True) == (1, 1)
+
+
+def test_a_long_demonstration_is_done_only_in_its_last_moment():
+    assert done_labels(600, demonstration=True, rate_hz=30) == (585, 9)
+    assert done_labels(600, still=90, demonstration=True, rate_hz=30) == (509, 9)
+
+
+def test_a_done_that_came_late_does_not_teach_that_the_goal_is_not_done():
+    assert done_labels(100, terminated=True, done_at=69) == (65, 1)
+    assert done_labels(100, still=30, terminated=True) == (69, 1)
 
 
 def test_a_stall_is_no_progress():

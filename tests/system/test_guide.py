@@ -15,6 +15,8 @@ from tests.browser import send_orders
 
 ROOT = Path(__file__).parents[2]
 SMALL = """
+[actor]
+max_ticks = 32
 [practice]
 demonstrations = 2
 evaluation_episodes = 1
@@ -22,6 +24,8 @@ video_episodes = 0
 [learner]
 updates_per_tick = 1
 warm_up_updates = 5
+[encoder]
+steps = 2
 [finetune]
 steps = 20
 """
@@ -53,7 +57,7 @@ class StopAtOnce(logging.Handler):
 def test_the_guides_commands_run_on_the_twin(robot_rl, monkeypatch):
     guide = (ROOT / "docs/own-task.md").read_text()
     recipe = re.search(r"```toml\n(.*?)```", guide, re.S)[1]
-    Path("task.toml").write_text(recipe.replace("max_ticks = 150", "max_ticks = 32") + SMALL)
+    Path("task.toml").write_text(recipe + SMALL)
     setup, *others = re.findall(r"^robot-rl (.*)", guide, re.M)
     with monkeypatch.context() as patch:
         patch.setattr(logging.getLogger("robot_rl"), "handlers", [StopAtOnce()])
@@ -61,18 +65,27 @@ def test_the_guides_commands_run_on_the_twin(robot_rl, monkeypatch):
     results = {}
     for line in others:
         few = re.sub(r"--episodes \d+", f"--episodes {3 if line.startswith('record') else 1}", line)
-        results.setdefault(line.split()[0], robot_rl(few.replace("--teleop browser", SCRIPTED)))
-    assert results["doctor"]["ok"]
-    assert results["record"]["episodes"] == results["finetune"]["episodes"] == 3
-    assert (results["train"]["episodes"], results["train"]["demonstrations"]) == (1, results["data"]["added"])
-    assert results["eval"]["episodes"] == results["eval"]["against"]["episodes"] == 1
+        results.setdefault(line.split()[0], []).append(robot_rl(few.replace("--teleop browser", SCRIPTED)))
+    assert results["doctor"][0]["ok"]
+    assert results["record"][0]["episodes"] == results["finetune"][0]["episodes"] == 3
+    recorded = robot_rl("data info demos")["episodes"]
+    assert [run["episodes"] for run in results["train"]] == [1, 1]
+    assert results["train"][1]["demonstrations"] == recorded
+    assert results["eval"][0]["episodes"] == results["eval"][0]["against"]["episodes"] == 1
 
 
-def test_a_robot_from_outside_goes_from_no_policy_to_one_that_works(robot_rl):
-    recipe = ROOT / "examples/gantry.toml"
-    robot_rl(f"record {recipe} --episodes 60 --out demos")
-    robot_rl(f"finetune {recipe} --data demos --out vla")
-    assert robot_rl(f"eval {recipe} --bundle vla --episodes 20")["success"] >= 0.7
+def test_a_robot_from_outside_goes_from_no_policy_to_one_that_works(robot_rl, capsys):
+    train = f"train {ROOT / 'examples/gantry.toml'} --out run --practice.evaluation_episodes 20"
+    first = robot_rl(f"{train} --episodes 2")
+    base, stored = Path("run/base/bundle.json").stat(), json.loads(Path("run/defaults.json").read_text())
+    summary = robot_rl(f"{train} --episodes 10")
+    assert Path("run/base/bundle.json").stat().st_mtime_ns == base.st_mtime_ns
+    assert (summary["demonstrations"], summary["episodes"]) == (first["demonstrations"], 10)
+    assert summary["success_after"] >= max(0.7, summary["success_before"])
+    assert len(summary["tests"]) == 1
+    assert stored["actor.exploration"] == {"dx": 0.005, "dy": 0.005}
+    assert main(["reward", "eval", "run/checkpoint", "--data", "run"]) == 2
+    assert "was trained on every episode" in capsys.readouterr().err
 
 
 def test_a_task_from_outside_is_judged_by_its_own_rule(robot_rl):

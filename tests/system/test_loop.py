@@ -66,7 +66,7 @@ def test_the_actors_actions_follow_the_learners_weights(cli, tmp_path):
     assert cli("train", "debug", "--out", run, "--episodes", 4, *quiet)["episodes"] == 4
     first = next(tick for tick in stored(run)[0][len(ticks) :] if tick.control == "policy")
     inputs = (np.array(values, np.float32) for values in (first.features, first.state, first.base))
-    assert first.residual == corrector.residual(*inputs, 0.0, np.random.default_rng(0)).tolist()
+    assert first.residual == corrector.residual(*inputs).tolist()
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+from robot_rl.core.spec import ActionChannel, Camera, RobotSpec, StateChannel
+from robot_rl.data.bundle import Bundle
+from robot_rl.policies.encoders.fitted import FittedConfig, FittedEncoder
+from robot_rl.policies.loading import FITTED, fitted_part, load_corrector
+from robot_rl.policies.residual import ResidualConfig
+
+ARM = RobotSpec(
+    "arm",
+    30,
+    "base",
+    (StateChannel("elbow", "deg", -180, 180), StateChannel("grip", "%", 0, 100)),
+    (
+        ActionChannel("elbow", "deg", -180, 180, "absolute", "elbow"),
+        ActionChannel("grip", "%", 0, 100, "absolute", "grip"),
+    ),
+    (Camera("eye", 160, 120),),
+)
+STATES = np.stack([np.arange(20.0, 80.0), np.repeat([90.0, 10.0], 30)], axis=1).astype(np.float32)
+"""The elbow turns by a degree a tick, and the gripper closes at once."""
+
+
+def corrector(drives, **config):
+    encoder = FittedEncoder(ARM, FittedConfig(pixels=16, **config))
+    encoder.units.measure(STATES[:-1], STATES[1:])
+    encoder.drives.fill_(drives)
+    encoder.head[-1].bias.data[:] = 50
+    return load_corrector(Bundle(ARM, {FITTED: fitted_part(encoder)}), ResidualConfig())
+
+
+def correction(made):
+    features = made.encoder.encode({"eye": np.zeros((120, 160, 3), np.uint8)}, "go")
+    return made.residual(features, STATES[0], STATES[0])
+
+
+def test_a_joint_counts_from_its_setpoint_and_a_gripper_over_its_span():
+    units = corrector(False).encoder.units
+    assert units.action(STATES[0], np.array([22, 10])).tolist() == [2, -1]
+    assert units.command(STATES[0], np.array([2, -1])).tolist() == [22, 10]
+
+
+def test_exploration_is_sized_by_the_demonstrations_unless_it_is_given():
+    def deviation(given):
+        noise = corrector(False).noise(given, np.random.default_rng(0))
+        return np.std([next(noise)[0] for _ in range(4000)])
+
+    assert deviation(None) == pytest.approx(0.05, rel=0.2)
+    assert deviation(0.1) == pytest.approx(18, rel=0.2)
+
+
+def test_a_wild_head_moves_no_faster_than_the_demonstrations_and_only_once_it_drives():
+    assert correction(corrector(False)).tolist() == [0, 0]
+    assert correction(corrector(True))[0] == pytest.approx(1)
+    assert correction(corrector(True, reach=0.001))[0] == pytest.approx(0.18)
