@@ -9,7 +9,7 @@ from robot_rl.core.types import Array
 from robot_rl.policies.encoders.fitted import FittedEncoder
 from robot_rl.policies.residual import Corrector
 
-RESIDUAL, NOISE = 0.4, 0.05
+RESIDUAL, NOISE = 0.4, 0.015
 """The residual's reach and the exploration's deviation, where 1 is a fast tick of the demonstrations."""
 _NOISE_LASTS_S = 0.6
 """Noise that is drawn anew for each tick cancels itself before the robot has moved."""

@@ -23,7 +23,7 @@ _WITH_A_FITTED_ENCODER = {
     "learner.policy_rate": 2e-4,
     "learner.cloning": 0.0,
     "learner.self_imitation": 0.0,
-    "learner.restraint": 3.0,
+    "learner.restraint": 10.0,
     "learner.input_noise": 0.03,
 }
 """The head imitates, so the residual only follows the critics: late, slowly and not far."""

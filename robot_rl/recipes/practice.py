@@ -90,7 +90,9 @@ def practise(
 
 
 def demonstration(rig: Rig, session: Session, actor: Actor, number: int) -> None:
-    session.run(actor, Episode(number, _seed(rig, number), demonstration=True))
+    # A recording's layouts differ from those of the practice that it is imported into.
+    seed = _seed(rig, number) if actor.pilot else episode_seed("recording", rig.recipe.seed, number)
+    session.run(actor, Episode(number, seed, demonstration=True))
     recent = list(session.ledger.outcomes.values())[-_FAILED_DEMONSTRATIONS:]
     failures = sum(outcome.demonstration and not outcome.verdict for outcome in recent)
     if failures == _FAILED_DEMONSTRATIONS and not session.attended:

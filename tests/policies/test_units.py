@@ -46,7 +46,7 @@ def test_exploration_is_sized_by_the_demonstrations_unless_it_is_given():
         noise = corrector(False).noise(given, np.random.default_rng(0))
         return np.std([next(noise)[0] for _ in range(4000)])
 
-    assert deviation(None) == pytest.approx(0.05, rel=0.2)
+    assert deviation(None) == pytest.approx(0.015, rel=0.2)
     assert deviation(0.1) == pytest.approx(18, rel=0.2)
 
 

@@ -83,7 +83,7 @@ def test_a_robot_from_outside_goes_from_no_policy_to_one_that_works(robot_rl, ca
     assert (summary["demonstrations"], summary["episodes"]) == (first["demonstrations"], 10)
     assert summary["success_after"] >= max(0.7, summary["success_before"])
     assert len(summary["tests"]) == 1
-    assert stored["actor.exploration"] == {"dx": 0.005, "dy": 0.005}
+    assert stored["actor.exploration"] == {"dx": 0.0015, "dy": 0.0015}
     assert main(["reward", "eval", "run/checkpoint", "--data", "run"]) == 2
     assert "was trained on every episode" in capsys.readouterr().err
 
