@@ -6,7 +6,7 @@ import numpy as np
 
 from robot_rl.core.types import Array, LabelledEpisode
 
-DONE_S, _UNSURE_S = 0.3, 0.5
+DONE_S, _UNSURE_S = 0.3, 0.4
 """An operator takes at least the first to end an episode, and the task is rarely done before the second."""
 _STALLED = 0.25
 """A step smaller than this share of the episode's median step is that much less progress."""

@@ -78,12 +78,12 @@ def test_a_success_that_timed_out_may_have_been_done_for_long():
 
 
 def test_a_long_demonstration_is_done_only_in_its_last_moment():
-    assert done_labels(600, demonstration=True, rate_hz=30) == (585, 9)
+    assert done_labels(600, demonstration=True, rate_hz=30) == (588, 9)
     assert done_labels(600, still=90, demonstration=True, rate_hz=30) == (509, 9)
 
 
 def test_a_done_that_came_late_does_not_teach_that_the_goal_is_not_done():
-    assert done_labels(100, terminated=True, done_at=69) == (65, 1)
+    assert done_labels(100, terminated=True, done_at=69) == (66, 1)
     assert done_labels(100, still=30, terminated=True) == (69, 1)
 
 
