@@ -62,7 +62,7 @@ class Actor:
         if episode.teleop:
             episode.teleop.begin(episode.seed, episode.demonstration)
         try:
-            controls, terminated, timed_out = self._loop(episode)
+            controls, terminated, operator_ended = self._loop(episode)
         except BaseException:
             self._command(self._safety.hold)
             raise
@@ -79,14 +79,14 @@ class Actor:
             guided_ticks=controls["guide"],
             discarded=episode.supervisor is not None and episode.supervisor.discarded,
             test=episode.test,
-            timed_out=timed_out,
+            operator_ended=operator_ended,
         )
         if episode.sink:
             episode.sink.finish(outcome)
         return outcome
 
     def _loop(self, episode: Episode) -> tuple[Counter[Control], bool, bool]:
-        """Who drove how often, whether the learned done ended it, and whether nobody did."""
+        """Who drove how often, whether the learned done ended it, and whether the operator did."""
         sink, rng, pilot = episode.sink, np.random.default_rng([episode.seed, 2]), self.pilot
         noise = (
             pilot.corrector.noise(pilot.exploration, rng)
@@ -118,7 +118,7 @@ class Actor:
                 sink.send(self._record(episode, index, observation, step, executed_at, terminated, last))
             controls[step.control] += 1
             if last:
-                return controls, terminated, not (terminated or operator.end_episode)
+                return controls, terminated, operator.end_episode
             self.stalled_ticks += under_way and step.queued is None
             under_way |= step.queued is not None
             self._pace()

@@ -165,7 +165,7 @@ class Outcome(msgspec.Struct, frozen=True):
     discarded: bool = False
     """By the operator. Its ticks stay stored, and nothing learns from them."""
     test: Test = ""
-    timed_out: bool = False
+    operator_ended: bool = False
     done_at: TickCount | None = None
     """The tick at which the learned done first fired, whether or not it could end the episode."""
     done_early: bool = False

@@ -9,13 +9,18 @@ class Chore:
 
     def __init__(self, work: Callable[[], None], share: float) -> None:
         self._work, self._share, self._not_before = work, share, 0.0
-        self.due = False
+        self.due, self._began = False, 0.0
 
     def run(self, regardless: bool) -> bool:
         """Whether it ran."""
         if not (self.due and (regardless or time.monotonic() >= self._not_before)):
             return False
-        began, self.due = time.monotonic(), False
+        self._began, self.due = time.monotonic(), False
         self._work()
-        self._not_before = began + (time.monotonic() - began) / self._share
+        self.went_on()
         return True
+
+    def went_on(self) -> None:
+        """The work that `run` began has lasted until now."""
+        if self._began:
+            self._not_before = self._began + (time.monotonic() - self._began) / self._share

@@ -154,7 +154,7 @@ class Labeller:
                 outcome.terminated,
                 rate_hz=self._spec.rate_hz,
                 done_at=outcome.done_at,
-                timed_out=outcome.timed_out and not outcome.demonstration,
+                timed_out=not (outcome.terminated or outcome.operator_ended or outcome.demonstration),
             )
             for key, episode in self._experience.episodes.items()
             if (outcome := episode.outcome) and outcome.verdict is not None and not outcome.discarded

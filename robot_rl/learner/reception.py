@@ -151,8 +151,8 @@ class Reception:
             return Stalled(peer.stalled)
         done, assessment = assess(taken.key) if taken.tick else (False, None)
         lag = self._publish_every if taken.tick else 1
-        due = learner.version >= peer.version + lag or learner.rollbacks > peer.rollbacks
-        weights = self._weights(peer) if due or learner.published_encoder != peer.encoder else None
+        due = learner.publisher.version >= peer.version + lag or learner.publisher.rollbacks > peer.rollbacks
+        weights = self._weights(peer) if due or learner.publisher.encoder != peer.encoder else None
         health = learner.demonstrations_due, learner.updates, learner.reward_backlog
         replaced = self._roster.replaced(peer.actor, peer.turn)
         return Ack(
@@ -173,7 +173,7 @@ class Reception:
         return record if name == record.actor else replace(record, actor=name)
 
     def _weights(self, peer: _Peer) -> Weights:
-        weights = self.learner.weights()
-        peer.version, peer.rollbacks = weights.version, self.learner.rollbacks
-        known, peer.encoder = peer.encoder, self.learner.published_encoder
+        weights = self.learner.publisher.weights()
+        peer.version, peer.rollbacks = weights.version, self.learner.publisher.rollbacks
+        known, peer.encoder = peer.encoder, self.learner.publisher.encoder
         return replace(weights, encoder=None) if known == peer.encoder else weights

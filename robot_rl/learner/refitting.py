@@ -91,7 +91,7 @@ class Refits:
 
     def restore(self, saved: Bundle) -> None:
         if self.seeing and FITTED in saved.parts:
-            self.seeing.use(load_fitted(saved))
+            self.seeing.restore(load_fitted(saved))
             self._mark_stale(Refit(self.seeing.encoder, {}, {}))
         self._labeller.restore(saved)
 

@@ -71,6 +71,11 @@ class Seeing:
             encoder, self.part.version, self._experience.corrector.policy
         )
 
+    def restore(self, encoder: FittedEncoder) -> None:
+        """A saved one may have been fitted to any stored episode, so none of those can check a refit."""
+        self.use(encoder)
+        self._fitted_to = set(self._experience.episodes)
+
     def see(self, tick: Tick) -> tuple[Array, Array]:
         """The features of a new tick, and those of its episode's first."""
         pictures = self.encoder.pictures(decode_frames(self.encoder.spec, tick.frames))

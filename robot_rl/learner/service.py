@@ -7,8 +7,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import safetensors.numpy
-from msgspec import to_builtins
 from msgspec.structs import replace
 
 from robot_rl.core.errors import InputError
@@ -27,16 +25,15 @@ from robot_rl.learner.experience import SKIPPED, Experience
 from robot_rl.learner.journal import Journal
 from robot_rl.learner.keeping import Keeper
 from robot_rl.learner.labelling import Labeller
+from robot_rl.learner.publishing import Publisher
 from robot_rl.learner.recall import recall
 from robot_rl.learner.refitting import Refits
 from robot_rl.learner.roster import Roster, success
 from robot_rl.learner.scoring import Scorer
 from robot_rl.learner.seeing import Seeing
-from robot_rl.policies.layers import weights_of
 from robot_rl.policies.units import Units
 from robot_rl.rl.agent import Agent, LearnerConfig
 from robot_rl.rl.replay import Batch
-from robot_rl.transport.messages import EncoderWeights, Weights
 
 _log = logging.getLogger(__name__)
 _CHECKPOINT_EVERY, _CHECKPOINT_SECONDS = 10, 300
@@ -92,29 +89,13 @@ class Learner:
         self._refitting, self._saving = Chore(self._refit, 0.2), Chore(self._save, 0.05)
         self._securing = Chore(self._secure, 0.05)
         self._encoder_due, self._trusted, self._lockstep, self._settling = False, False, False, 0
-        self._held: tuple[Weights, str] | None = None
-        """What actors get until the residual has settled on a new encoder, with that encoder's version."""
+        self.publisher = Publisher(agent.policy, seeing, self._keeper)
         self.max_ticks: int | None = None
         self._resume()
 
     @property
     def updates(self) -> int:
         return self._agent.updates
-
-    @property
-    def version(self) -> int:
-        return self._held[0].version if self._held else self._agent.policy.version
-
-    @property
-    def published_encoder(self) -> str:
-        """The version of the fitted encoder in `weights`, if they have one."""
-        if self._held:
-            return self._held[1]
-        return self._seeing.part.version if self._seeing and self._seeing.encoder.fits else ""
-
-    @property
-    def rollbacks(self) -> int:
-        return self._keeper.rollbacks
 
     @property
     def reward_backlog(self) -> int:
@@ -126,20 +107,9 @@ class Learner:
 
     def holds_up(self, lockstep: bool) -> bool:
         """Whether an actor should wait for a fit before its next episode."""
-        first = not (self._refits.ready and (self.published_encoder or not self._seeing))
-        return self._busy and (lockstep or first)
-
-    def weights(self) -> Weights:
-        """Always finite. Until the encoder's first fit, no residual can read it, and they are empty."""
-        if self._held:
-            return self._held[0]
-        if self._seeing and not self.published_encoder:
-            return Weights(0, b"")
-        if not all(np.isfinite(array).all() for array in weights_of(self._agent.policy).values()):
-            self._keeper.roll_back("an update left weights that are not finite")
-        part, residual = self._seeing.part if self._seeing else None, to_builtins(self._agent.policy.config)
-        encoder = EncoderWeights(part.config, residual, part.content) if part else None
-        return Weights(self.version, safetensors.numpy.save(weights_of(self._agent.policy)), encoder)
+        if self._seeing and not (self._refits.ready and self.publisher.encoder):
+            return self._busy or bool(self._labeller.backlog and not self.demonstrations_due)
+        return self._busy and lockstep
 
     def begin_turn(self, actor: str) -> int:
         turn = self.roster.begin_turn(actor)
@@ -158,7 +128,7 @@ class Learner:
         self._unwritten.append(tick)
         self.roster.count(*key)
         if tick.control == "policy":
-            self.roster.note_staleness(tick.actor, self.version - tick.residual_version)
+            self.roster.note_staleness(tick.actor, self.publisher.version - tick.residual_version)
         if learnable and not tick.demonstration:
             self._owed += self._config.updates_per_tick
 
@@ -251,7 +221,7 @@ class Learner:
 
     @property
     def _busy(self) -> bool:
-        return self._refits.fitting or self._refits.stale or self._held is not None
+        return self._refits.fitting or self._refits.stale or self.publisher.held is not None
 
     def _take_in(self, tick: Tick, embedding: Array | None = None) -> bool:
         """Whether replay has a row for it."""
@@ -279,10 +249,10 @@ class Learner:
         """One short step from a fit that has ended to its publication. False if there was none to take."""
         if self._refits.ends_within(timeout):
             self.settle()
-            held, first = (self.weights(), self.published_encoder), not self._refits.ready
+            held, first = (self.publisher.weights(), self.publisher.encoder), not self._refits.ready
             if refit := self._refits.adopt():
                 self._board.add("learner", refit.losses, self.roster.episodes)
-                self._held, self._settling = held, _SETTLING
+                self.publisher.held, self._settling = held, _SETTLING
             if first and self._refits.ready:
                 self._take_defaults()
         if self._refits.stale:
@@ -290,10 +260,11 @@ class Learner:
         elif self._settling and self._experience.replay.ready():
             self._settling, self._owed = self._settling - 1, self._owed + 1
             self._update()
-        elif self._held:
-            self._held, self._settling = None, 0
+        elif self.publisher.held:
+            self.publisher.held, self._settling = None, 0
         else:
             return False
+        self._refitting.went_on()
         return True
 
     def _finish_refit(self) -> None:
@@ -320,7 +291,7 @@ class Learner:
         elif self.updates % _LOG_EVERY == 0:
             self._board.add("learner", metrics, self.updates)
         self._securing.due |= self.updates % _SECURE_EVERY == 0
-        if not (self.journal.trouble or self._held):
+        if not (self.journal.trouble or self.publisher.held):
             self._securing.run(False)
         return True
 
@@ -383,7 +354,7 @@ class Learner:
         restored = self._keeper.resume()
         self._finish_refit()
         self._trusted = done_has_earned_trust(self.roster.latest(), self._reward.record)
-        if self.roster.ticks:
+        if self.roster.ticks and self._store.turns():  # Imported demonstrations alone are no earlier run.
             _log.info("resumed %d episodes (%d ticks), %s", self.roster.episodes, self.roster.ticks, restored)
         if self._refits.ready:
             self._take_defaults()
