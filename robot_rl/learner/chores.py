@@ -9,7 +9,8 @@ class Chore:
 
     def __init__(self, work: Callable[[], None], share: float) -> None:
         self._work, self._share, self._not_before = work, share, 0.0
-        self.due, self._began = False, 0.0
+        self.due = False
+        self._began: float | None = None
 
     def run(self, regardless: bool) -> bool:
         """Whether it ran."""
@@ -22,5 +23,5 @@ class Chore:
 
     def went_on(self) -> None:
         """The work that `run` began has lasted until now."""
-        if self._began:
+        if self._began is not None:
             self._not_before = self._began + (time.monotonic() - self._began) / self._share

@@ -129,7 +129,8 @@ class Keeper:
         self._fitted: dict[str, Part] = self._refits.parts()
         parts = {**self._start.parts, "residual": residual_part(agent.policy), **self._fitted, **self.extra}
         if (seeing := self._refits.seeing) and not seeing.encoder.fits:  # They would only mislead.
-            parts = {name: part for name, part in parts.items() if name not in ("residual", *self._fitted)}
+            unfitted = "residual", FITTED, *["reward"] * self._labeller.follows
+            parts = {name: part for name, part in parts.items() if name not in unfitted}
         if "critics" in parts:
             parts["critics"] = agent.bequest()
         self._last: Bundle = Bundle(

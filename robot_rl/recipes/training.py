@@ -64,7 +64,10 @@ def train(recipe: Recipe, out: str | Path, data: Sequence[str | Path] = ()) -> S
     run, sources = RunFolder(Path(out).resolve()), [str(source) for source in data]
     given = settled(run, recipe)
     recipe = replace(given, bundle=given.bundle or str(run.base))
-    _log.info("%s", stages.plan(given, run, sources))
+    # With nothing to do before the learner starts, a recipe that it refuses gets one message and no plan.
+    plan = stages.plan(given, run, sources)
+    if early := bool(sources) or not given.bundle:
+        _log.info("%s", plan)
     if given.bundle:
         stages.take_in(recipe, run, sources)
     else:
@@ -79,7 +82,7 @@ def train(recipe: Recipe, out: str | Path, data: Sequence[str | Path] = ()) -> S
                 raise Stopped
             stages.take_in(recipe, run, stages.sources(run, sources))
             rig = dataclasses.replace(rig, recipe=recipe, policy=stack.enter_context(serving(recipe)))
-        before, after, late_ticks = _practise(rig, teleop, run)
+        before, after, late_ticks = _practise(rig, teleop, run, "" if early else plan)
     with closing(EpisodeStore(run.store)) as store:
         outcomes = [outcome for outcome in store.outcomes() if not outcome.discarded]
     kept_start = worse_than_start(outcomes)
@@ -119,10 +122,12 @@ def train_from_scratch(recipe: Recipe, out: Path) -> Summary:
     return train(recipe, out)
 
 
-def _practise(rig: Rig, teleop: Teleop, run: RunFolder) -> tuple[float | None, float | None, int]:
+def _practise(rig: Rig, teleop: Teleop, run: RunFolder, plan: str) -> tuple[float | None, float | None, int]:
     """The success before and after, and how many ticks were late."""
     recipe, before = rig.recipe, _scored_before(run, rig.recipe)
     with learner_process(recipe, run.root) as learner:
+        if plan:
+            _log.info("%s", plan)
         # A time limit that follows from the demonstrations is only known later.
         if before is None and not recipe.leaves("actor.max_ticks"):
             before = _score(rig, recipe.load_bundle(), run, "before")

@@ -64,7 +64,7 @@ def test_the_bundle_imitates_the_data_states_its_delay_and_drops_the_old_residua
         changed(recipe, steps=200, learning_rate=0.01), write_dataset(tmp_path / "d"), tmp_path / "new"
     )
     bundle = Bundle.load(tmp_path / "new")
-    assert (result.episodes, result.ticks, set(bundle.parts)) == (3, 22, {"encoder", "vla"})
+    assert (result.episodes, result.ticks, set(bundle.parts)) == (3, 22, {"encoder", "vla", "defaults"})
     assert load_vla(bundle).timing.trained_delay == result.trained_delay == 3
     state = np.float32(states(1)[2])
     query = Query(Observation({"eye": picture(1, 2)}, state, "stop", 0), state)

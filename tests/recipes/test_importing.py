@@ -16,7 +16,7 @@ from robot_rl.data.store import EpisodeStore
 from robot_rl.policies.loading import load_vla
 from robot_rl.recipes.importing import import_dataset
 from robot_rl.recipes.servers import open_learner
-from robot_rl.transport.messages import PROTOCOL, Join
+from robot_rl.transport.messages import PROTOCOL, Join, Poll
 from tests.data.layouts import EYE, actions, change_info, change_rows, picture, states, write_dataset
 from tests.fakes import SPEC
 
@@ -66,6 +66,8 @@ def test_the_learner_trains_on_an_import_and_asks_for_no_demonstrations(recipe, 
     join = Join(PROTOCOL, "robot", SPEC, recipe.load_bundle().parts["encoder"].version, True)
     with open_learner(recipe, tmp_path / "run") as learner:
         welcome = learner.respond(b"actor", join)
+        while learner.respond(b"actor", Poll()).fitting:
+            learner.work()
     assert (welcome.demonstrations_due, welcome.next_episode, welcome.outcomes) == (0, 0, [])
     episodes = read_run(RunFolder(tmp_path / "run")).episodes
     assert [(episode.success, len(episode.labels())) for episode in episodes] == [

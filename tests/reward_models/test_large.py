@@ -259,7 +259,7 @@ def test_history_spans_a_long_episode_in_bounded_memory():
 
 def episode(odds, success, **more):
     embeddings = np.stack([np.linspace(0, 1, len(odds)), odds], axis=1, dtype=np.float32)
-    return LabelledEpisode(embeddings, success, demonstration=False, **more)
+    return LabelledEpisode(embeddings, success, demonstration=False, timed_out=True, **more)
 
 
 def test_verdicts_correct_a_model_that_always_says_yes():
