@@ -19,6 +19,15 @@ from robot_rl.core.errors import InputError, needs_lerobot, unknown
 type Sample = tuple[dict[str, Any], dict[str, bool] | None]
 """An action, and the events of a teleoperator that has an intervention button."""
 
+UNITS = {
+    "degrees": ("deg", (-180.0, 180.0)),
+    "range_m100_100": ("% of half travel", (-100.0, 100.0)),
+    "range_0_100": ("% of travel", (0.0, 100.0)),
+}
+"""By LeRobot's `MotorNormMode`, with the widest range."""
+_RELAX = "disable_torque_on_disconnect"
+_LEAST_TRAVEL = 100
+"""Counts of a serial servo, about 9°."""
 _RATES = (".vel", ".torque", ".vx", ".vy", ".vtheta")
 """Actions that are sent as zero. A hold repeats the last command, which would keep a base rolling."""
 _ADDRESSES = {"port", "ip_address", "remote_ip", "robot_ip", "sdk_url"}
@@ -59,6 +68,13 @@ class _Configured:
             device.connect(calibrate=False)
             if not device.is_calibrated:
                 raise InputError(f"{self._kind} is not calibrated; run: lerobot-calibrate {self._flags}")
+        for prefix, arm in _arms(device).items():
+            for name, travel in arm.bus.calibration.items() if _is_serial(arm) else ():
+                if travel.range_max - travel.range_min < _LEAST_TRAVEL:
+                    raise InputError(
+                        f"{prefix}{name} of {self._kind} was not moved through its range when it was "
+                        f"calibrated; run: lerobot-calibrate {self._flags}"
+                    )
 
 
 class LeRobotDevice(_Configured):
@@ -66,6 +82,8 @@ class LeRobotDevice(_Configured):
         if kind == "phone":
             raise InputError("LeRobot's phone calibrates interactively each time it connects; choose another")
         super().__init__("teleoperator", kind, fields, ["names", "scale", "offset", "speed"])
+        self.modes: dict[str, str] = {}
+        """LeRobot's `MotorNormMode` by joint, once it has connected."""
 
     @contextmanager
     def connected(self) -> Iterator[Callable[[], Sample]]:
@@ -75,7 +93,7 @@ class LeRobotDevice(_Configured):
                 self._connect(device)
                 if not device.is_connected:
                     raise InputError(f"{self._kind} did not connect; LeRobot's keyboards need an X11 desktop")
-                pads = _pads(device)
+                pads, self.modes = _pads(device), _modes(device)
                 yield lambda: _sample(device, pads)
         finally:
             _disconnect(device)
@@ -92,12 +110,13 @@ class LeRobotFollower(_Configured):
                 device = self._make(dataclasses.replace(self._config, calibration_dir=Path(folder)))
             except (ImportError, ValueError) as error:
                 raise InputError(f"{kind}: {' '.join(str(error).split())}") from error
-        modes = {}
-        for prefix, arm in _arms(device).items():
+        self.name: str = device.name
+        self.relaxes = _asks_to_relax(fields)
+        """Whether the recipe itself asks for the torque to go off at the end, as LeRobot's default does."""
+        modes = _modes(device)
+        for arm in _arms(device).values():
             if getattr(getattr(arm, "config", None), "max_relative_target", None) is not None:
                 raise InputError("max_relative_target would alter commands after their record; use max_step")
-            for name, motor in getattr(getattr(arm, "bus", None), "motors", {}).items():
-                modes[prefix + name] = motor.norm_mode.value
         keys = list(device.action_features)
         names = [key.removesuffix(".pos") for key in keys if key.endswith(".pos")]
         self.joints: dict[str, str] = {name: modes.get(name, "") for name in names}
@@ -131,7 +150,7 @@ class Connection:
     def __init__(self, device: Any, joints: list[str], still: Mapping[str, float]) -> None:
         self._device, self._joints, self._still = device, joints, still
         configs = [getattr(arm, "config", None) for arm in _arms(device).values()]
-        self._relaxing: list[Any] = [c for c in configs if getattr(c, "disable_torque_on_disconnect", False)]
+        self._relaxing: list[Any] = [c for c in configs if getattr(c, _RELAX, False)]
         self.relax_on_leaving(False)
 
     def read(self) -> dict[str, float]:
@@ -141,11 +160,18 @@ class Connection:
     def write(self, goal: Mapping[str, float]) -> None:
         self._device.send_action({**{f"{name}.pos": goal[name] for name in self._joints}, **self._still})
 
-    def engage(self) -> None:
-        """Switch the torque on, where the joints are."""
-        if all(hasattr(getattr(arm, "bus", None), "port_handler") for arm in _arms(self._device).values()):
-            self.write(self.read())  # A serial servo keeps its last goal, and would leap there.
-        self._device.configure()
+    def engage(self) -> dict[str, float] | None:
+        """Switch the torque on, where the joints are. Returns that pose if they lay there without torque."""
+        arms, found = list(_arms(self._device).values()), self.read()
+        if not all(map(_is_serial, arms)):
+            self._device.configure()
+            return None
+        torques = [list(arm.bus.sync_read("Torque_Enable", normalize=False).values()) for arm in arms]
+        self.write(found)  # A serial servo keeps its last goal, and would leap there.
+        for arm, on in zip(arms, torques, strict=True):
+            # Configuring takes the torque off for a moment, and an arm that holds itself up would drop.
+            arm.bus.enable_torque() if any(on) else arm.configure()
+        return None if any(map(any, torques)) else found
 
     def relax_on_leaving(self, relax: bool) -> None:
         """It has no effect where the recipe says that the torque stays on."""
@@ -173,6 +199,24 @@ def _arms(device: Any) -> dict[str, Any]:
     if hasattr(device, "left_arm") and hasattr(device, "right_arm"):
         return {"left_": device.left_arm, "right_": device.right_arm}
     return {"": device}
+
+
+def _modes(device: Any) -> dict[str, str]:
+    return {
+        prefix + name: motor.norm_mode.value
+        for prefix, arm in _arms(device).items()
+        for name, motor in getattr(getattr(arm, "bus", None), "motors", {}).items()
+    }
+
+
+def _is_serial(arm: Any) -> bool:
+    return hasattr(getattr(arm, "bus", None), "port_handler")
+
+
+def _asks_to_relax(fields: Mapping[str, Any]) -> bool:
+    return fields.get(_RELAX) is True or any(
+        _asks_to_relax(v) for v in fields.values() if isinstance(v, Mapping)
+    )
 
 
 def _flags(prefix: str, value: object) -> list[str]:

@@ -13,24 +13,23 @@ import msgspec
 import numpy as np
 
 from robot_rl.core.bounds import Positive
+from robot_rl.core.channels import grippers
 from robot_rl.core.errors import InputError, LinkError, unknown
-from robot_rl.core.jogging import grippers
-from robot_rl.core.protocols import Clock
+from robot_rl.core.motion import MotionModel
+from robot_rl.core.protocols import Clock, ResetGuard
+from robot_rl.core.resets import ResetLimits
 from robot_rl.core.spec import ActionChannel, RobotSpec, StateChannel
 from robot_rl.core.types import Array, Observation
 from robot_rl.hardware.cameras import describe_cameras, open_cameras
 from robot_rl.hardware.input_device import Reader
-from robot_rl.hardware.lerobot_device import LeRobotFollower
+from robot_rl.hardware.lerobot_device import UNITS, LeRobotFollower
 
-_UNITS = {
-    "degrees": ("deg", (-180.0, 180.0)),
-    "range_m100_100": ("% of half travel", (-100.0, 100.0)),
-    "range_0_100": ("% of travel", (0.0, 100.0)),
-}
 _STEP, _RESET_SPEED = 10.0, 40.0
 """In any of those units. For a joint in another unit, its limits count as 360 apart."""
 _SETTLING, _PATIENCE, _CLOSING = 1.0, 30.0, 5.0
 """Seconds: for the arm to catch up with a reset, for a reset to wait for the bus, and to switch it off."""
+_AT_REST = 0.3
+"""Of a step: so near to where it lay, an arm does not fall."""
 _log = logging.getLogger(__name__)
 
 
@@ -59,7 +58,10 @@ class _Bus:
     def __init__(self, name: str, follower: LeRobotFollower, clock: Clock) -> None:
         self._name, self._follower, self._clock = name, follower, clock
         self._goals: deque[Mapping[str, float]] = deque(maxlen=1)
-        self._asked, self._engaged, self._driven = Event(), Event(), False
+        self._asked, self._engaged = Event(), Event()
+        self.rest: dict[str, float] | None = None
+        """Where the joints lay without torque, if that is how the first reset found them."""
+        self.relax = False
         self._reader = Reader(name, self._exchange, backlog=0)
 
     @property
@@ -87,8 +89,8 @@ class _Bus:
                 while True:
                     if not engaged and self._asked.is_set():
                         self._goals.clear()
-                        self._driven = engaged = True
-                        arm.engage()
+                        engaged, lay = True, arm.engage()
+                        self.rest = self.rest or lay
                     if engaged and self._goals:
                         arm.write(self._goals.pop())
                     asked_at = self._clock.now()
@@ -96,7 +98,7 @@ class _Bus:
                     if engaged:
                         self._engaged.set()
             except GeneratorExit:  # Closed, not lost: a glitch on the bus must not drop the arm.
-                arm.relax_on_leaving(self._driven)
+                arm.relax_on_leaving(self.relax)
                 raise
             finally:
                 self._engaged.clear()
@@ -115,7 +117,7 @@ class LeRobotRobot:
         speeds = [_of_joint(self._options.reset_speed, joint, _RESET_SPEED) for joint in joints]
         self._speeds = np.minimum(speeds, self._steps * self.spec.rate_hz)
         self._home: Array | None = None
-        self._blocked = False
+        self._blocked, self._relaxes = False, follower.relaxes
         with ExitStack() as stack:
             self._cameras = stack.enter_context(closing(open_cameras(self._options.cameras, clock)))
             self._bus = stack.enter_context(closing(_Bus(self._options.type, follower, clock)))
@@ -126,27 +128,27 @@ class LeRobotRobot:
     def describe(**options: Any) -> RobotSpec:
         return _spec(*_read_options(options))
 
+    @staticmethod
+    def lerobot_type(**options: Any) -> str:
+        """The `robot_type` of a dataset that LeRobot records with this robot."""
+        return _read_options(options)[1].name
+
     def reset(self, seed: int) -> None:
+        self.guarded_reset(seed, ResetLimits(MotionModel(self.spec)))
+
+    def guarded_reset(self, seed: int, guard: ResetGuard) -> None:
         """Ease every joint to its home, which by default is where the first reset found it."""
         self._bus.engage()
         found = self._look().positions
         if self._home is None:
             self._home = self._ordered(found | self._options.home)
-        self._goal, self._blocked = self._seen, False
-        origin, way, rate = self._seen, self._home - self._seen, self.spec.rate_hz
-        # Half a cosine, whose peak speed is π/2 of its mean.
-        ticks = max(1, math.ceil(math.pi / 2 * rate * (np.abs(way) / self._speeds).max()))
-        for tick in range(1, ticks + math.ceil(_SETTLING * rate) + 1):
-            self._move(origin + way * (1 - math.cos(math.pi * min(1, tick / ticks))) / 2)
-            self._clock.sleep_until(self._clock.now() + 1 / rate)
-            if not self._look().engaged:
-                return
-        short = np.abs(self._home - self._seen) > self._steps
-        short[np.compress(grippers(self.spec), self._driven)] = False  # Fingers may be holding something.
-        if short.any():
+        home = self._home.copy()
+        home[self._driven] = guard.goal(home[self._driven])
+        short = self._ease(home, guard) > self._steps
+        self._blocked = bool(short.any()) and self._look().engaged
+        if self._blocked:
             _log.warning("the reset is blocked at %s", ", ".join(np.compress(short, self._names)))
             self._move(np.where(short, self._seen, self._goal))
-            self._blocked = True
 
     def observe(self) -> Observation:
         joints, (images, pictured_at) = self._look(), self._cameras.read()
@@ -166,7 +168,34 @@ class LeRobotRobot:
             self._move(goal)
 
     def close(self) -> None:
-        self._opened.close()
+        """The torque stays on, unless the recipe asks otherwise and the arm can be laid where it rested."""
+        with self._opened:
+            if self._home is None or not self._look().engaged:
+                return
+            self._home = None
+            if self._relaxes and self._bus.rest:
+                left = self._ease(self._ordered(self._bus.rest), None)
+                self._bus.relax = bool((left <= _AT_REST * self._steps).all())
+            if not self._bus.relax:
+                _log.info("The arm keeps holding its pose. Support it before you switch it off")
+
+    def _ease(self, goal: Array, guard: ResetGuard | None) -> Array:
+        """Returns how far each joint stays from `goal`, apart from fingers, which may hold something."""
+        origin = self._goal = self._seen
+        way, rate = goal - origin, self.spec.rate_hz
+        # Half a cosine, whose peak speed is π/2 of its mean.
+        ticks = max(1, math.ceil(math.pi / 2 * rate * (np.abs(way) / self._speeds).max()))
+        for tick in range(1, ticks + math.ceil(_SETTLING * rate) + 1):
+            waypoint = origin + way * (1 - math.cos(math.pi * min(1, tick / ticks))) / 2
+            if guard:
+                waypoint[self._driven] = guard.clear(waypoint[self._driven], self._goal[self._driven])
+            self._move(waypoint)
+            self._clock.sleep_until(self._clock.now() + 1 / rate)
+            if not self._look().engaged:
+                break
+        left: Array = np.abs(goal - self._seen)
+        left[np.compress(grippers(self.spec), self._driven)] = 0
+        return left
 
     def _move(self, goal: Array) -> None:
         """A goal stays within a step of where the joint was last observed, or no further off than before."""
@@ -215,7 +244,7 @@ def _channels(options: _Options, follower: LeRobotFollower) -> dict[str, ActionC
 
 
 def _channel(options: _Options, name: str, mode: str) -> ActionChannel:
-    unit, widest = _UNITS.get(mode, ("native", None))
+    unit, widest = UNITS.get(mode, ("native", None))
     limits = options.limits.get(name, widest)
     if limits is None:
         raise InputError(f"{options.type} states no range for {name!r}; give it in the robot option limits")

@@ -12,7 +12,7 @@ from robot_rl.core.jogging import Jog
 from robot_rl.core.protocols import Robot
 from robot_rl.core.types import Array
 from robot_rl.hardware.input_device import InputDevice, Reading, Readings, require_within
-from robot_rl.hardware.lerobot_device import LeRobotDevice
+from robot_rl.hardware.lerobot_device import UNITS, LeRobotDevice
 
 _GRIP = {0: -1, 2: 1}
 """LeRobot closes on 0 and opens on 2. Anything else stays, such as the keyboard's -1 when Ctrl is let go."""
@@ -75,6 +75,13 @@ class LeRobotTeleop(InputDevice):
         for channel, value in zip(self._channels.values(), self._values(keys, action), strict=True):
             if channel.mode == "delta":
                 raise InputError(f"{self._type} gives positions, and the action {channel.name!r} is a delta")
+            unit = UNITS.get(self._device.modes.get(keys[channel.name].removesuffix(".pos"), ""), [""])[0]
+            known = channel.unit in ("rad", *(name for name, _ in UNITS.values()))
+            if unit and known and unit != channel.unit and channel.name not in self._scale:
+                raise InputError(
+                    f"{self._type} gives {channel.name!r} in {unit}, and the robot takes {channel.unit}; "
+                    "give both arms the same use_degrees, or convert it with the options scale and offset"
+                )
             span = channel.high - channel.low
             if not channel.low - span <= value <= channel.high + span:
                 raise InputError(

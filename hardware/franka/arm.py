@@ -27,6 +27,8 @@ class ArmState:
     captured_at: float
     fault: str = ""
     """Why the arm is not following targets, such as `reflex`."""
+    torque: float = 0.0
+    """The size of the external torque about the tool, in Nm, where the driver knows it."""
 
 
 class Arm(Protocol):

@@ -27,6 +27,7 @@ class FrankaConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     reset_speed: Annotated[float, Meta(ge=0.01, le=0.5)] = 0.1
     leash: Annotated[float, Meta(gt=0, le=10)] = 1.6
     max_force: Annotated[float, Meta(gt=0, le=1000)] = 25.0
+    max_torque: Annotated[float, Meta(gt=0, le=12)] = 5.0
 
     def __post_init__(self) -> None:
         sizes = (3, 6) if self.turn_speed else (3,)

@@ -1,6 +1,7 @@
 """A Franka over its own control interface, through franky, whose thread runs the 1 kHz impedance law."""
 
 import logging
+import os
 from collections.abc import Generator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
@@ -24,7 +25,9 @@ _FAULTS = {"Reflex": "reflex", "UserStopped": "user_stop", "Guiding": "guiding"}
 _POSTURE = 5.0
 """Nm/rad that keep the elbow where it was found."""
 _HEADROOM = 1.5
-"""The spring pulls with at most so many times `max_force` on an axis, also between two ticks."""
+"""The spring pulls with at most so many times `max_force` or `max_torque` on an axis, at any time."""
+_MOST_TORQUES = 0.8 * np.array([87, 87, 87, 87, 12, 12, 12])
+"""Nm, under each joint's rating: a collision threshold above that would never be reached."""
 _HAND_SPEED = 0.1
 _log = logging.getLogger(__name__)
 
@@ -72,7 +75,7 @@ class _Arm:
         self._robot: Any = None
         self._tracker: Any = None
         self._posture: Any = None
-        self._engaged = False
+        self._engaged, self._priority = False, _scheduling()
         with ExitStack() as stack:
             states = Reader(f"the Franka at {config.host}", self._follow, backlog=0)
             self._states = stack.enter_context(closing(states))
@@ -101,13 +104,19 @@ class _Arm:
             if robot.has_errors or robot.state.robot_mode.name == "Reflex":
                 robot.recover_from_errors()
             self._posture = self._posture or franky.PostureTask(robot.state.q, _POSTURE)
-            self._tracker = franky.CartesianImpedanceTracker(
-                robot,
-                translational_stiffness=config.stiffness,
-                rotational_stiffness=config.turn_stiffness,
-                translational_error_clip=np.full(3, _HEADROOM * config.max_force / config.stiffness),
-                posture_task=self._posture,
-            )
+            usual = _scheduling()
+            os.sched_setscheduler(0, *self._priority)  # The 1 kHz thread inherits this one's.
+            try:
+                self._tracker = franky.CartesianImpedanceTracker(
+                    robot,
+                    translational_stiffness=config.stiffness,
+                    rotational_stiffness=config.turn_stiffness,
+                    translational_error_clip=np.full(3, _HEADROOM * config.max_force / config.stiffness),
+                    rotational_error_clip=np.full(3, _HEADROOM * config.max_torque / config.turn_stiffness),
+                    posture_task=self._posture,
+                )
+            finally:
+                os.sched_setscheduler(0, *usual)
             self._engaged = True
         except self._errors as error:
             raise ArmError(str(error)) from error
@@ -126,12 +135,17 @@ class _Arm:
 
     def _follow(self) -> Generator[ArmState]:
         franky, config = self._franky, self._config
-        self._robot = robot = franky.Robot(
-            config.host,
-            default_torque_threshold=config.reflex_torque,
-            default_force_threshold=config.reflex_force,
-            realtime_config=getattr(franky.RealtimeConfig, "Enforce" if config.realtime_kernel else "Ignore"),
+        mode, usual = "Enforce" if config.realtime_kernel else "Ignore", _scheduling()
+        try:
+            robot = franky.Robot(config.host, realtime_config=getattr(franky.RealtimeConfig, mode))
+            self._priority = _scheduling()  # libfranka has raised this thread, which only reads.
+        finally:
+            os.sched_setscheduler(0, *usual)
+        twist = config.max_torque * config.reflex_force / config.max_force
+        robot.set_collision_behavior(
+            np.minimum(config.reflex_torque, _MOST_TORQUES).tolist(), [config.reflex_force] * 3 + [twist] * 3
         )
+        self._robot = robot
         try:
             time, captured_at = None, 0.0
             while True:
@@ -142,9 +156,15 @@ class _Arm:
                     captured_at = self._clock.now()
                 pose = to_pose(state.O_T_EE.translation, state.O_T_EE.quaternion)
                 fault = _FAULTS.get(state.robot_mode.name, "reflex" * dropped)
-                yield ArmState(pose, 0.0, float(np.linalg.norm(state.O_F_ext_hat_K[:3])), captured_at, fault)
+                force, torque = np.linalg.norm(np.reshape(state.K_F_ext_hat_K, (2, 3)), axis=1).tolist()
+                yield ArmState(pose, 0.0, force, captured_at, fault, torque)
         finally:
             self._robot = self._tracker = None  # The robot takes one connection at a time.
+
+
+def _scheduling() -> tuple[int, os.sched_param]:
+    """The calling thread's."""
+    return os.sched_getscheduler(0), os.sched_getparam(0)
 
 
 class _Hand:
@@ -154,7 +174,7 @@ class _Hand:
         self._franky, self._config, self._clock = franky, config, clock
         self._wanted: bool | None = None
         self._changed, self._stopped = Event(), False
-        self.failed = False
+        self.failed = self._grasped = self._squeezing = False
         self.widths = Reader(f"the Franka Hand at {config.host}", self._follow, backlog=0)
         self._thread = Thread(target=self._work, name="the Franka Hand's commands", daemon=True)
         self._thread.start()
@@ -165,7 +185,9 @@ class _Hand:
             self._changed.set()
 
     def forget(self) -> None:
+        """Since the last reset, somebody may have opened it, or it may have been grasping from the start."""
         self._wanted, self.failed = None, False
+        self._squeezing = self._grasped or (self._squeezing and self.widths.newest[0] < 0.9 * self._widest)
 
     def close(self) -> None:
         self._stopped = True
@@ -179,7 +201,7 @@ class _Hand:
             state = self._gripper.state
             if state.max_width < OPEN / 2:
                 raise InputError("the Franka Hand does not know its width; home it in Desk")
-            self._widest = state.max_width
+            self._widest, self._grasped = state.max_width, state.is_grasped
             yield state.width, self._clock.now()
 
     def _work(self) -> None:
@@ -189,9 +211,12 @@ class _Hand:
                 return
             closed = self._wanted
             try:
-                if closed:  # Any width counts as a grasp, or the hand would stop squeezing.
+                if closed and not self._squeezing:  # A second grasp in a row hangs, or fails.
+                    # Any width counts as a grasp, or the hand would stop squeezing.
                     self._gripper.grasp(0.0, _HAND_SPEED, self._config.grasp_force, OPEN, OPEN)
-                elif closed is not None:
+                    self._squeezing = True
+                elif closed is False:
+                    self._squeezing = False
                     self._gripper.move(self._widest, _HAND_SPEED)
             except Exception as error:  # franky's errors share no base class.
                 _log.warning("The Franka Hand failed: %s", error)

@@ -8,10 +8,13 @@ from contextlib import closing
 import numpy as np
 
 from robot_rl.core.errors import LinkError
-from robot_rl.core.protocols import Clock
+from robot_rl.core.motion import MotionModel
+from robot_rl.core.protocols import Clock, ResetGuard
+from robot_rl.core.resets import ResetLimits
 from robot_rl.core.types import Array, Observation
 from robot_rl.hardware.franka.arm import Arm, ArmError, ArmState, Eyes
 from robot_rl.hardware.franka.config import OPEN, FrankaConfig
+from robot_rl.hardware.franka.fingers import Fingers
 
 _CLOSES, _OPENS, _RELEASED = 0.035, 0.045, 0.07
 """The hand cannot follow a stream of widths. It grasps below the first and opens above the second."""
@@ -33,16 +36,19 @@ class Franka:
         self._speeds = np.array([channel.high for channel in self.spec.action if channel.mode == "delta"])
         self._target: Array | None = None
         """None whenever the arm is not ours to move: before the first reset, and after a fault."""
-        self._width, self._closed = OPEN, False
+        self._width, self._closed, self._fingers = OPEN, False, Fingers()
         self._ended, self._failures = "", 0
 
     def reset(self, seed: int) -> None:
+        self.guarded_reset(seed, ResetLimits(MotionModel(self.spec)))
+
+    def guarded_reset(self, seed: int, guard: ResetGuard) -> None:
         """One that fails ends the coming episode at once, so that the operator can mend the cause."""
         spread = _padded(self._config.start_spread)
         start = _padded(self._config.start) + spread * np.random.default_rng(seed).uniform(-1, 1, 6)
-        self._target = None
+        self._target, self._fingers = None, Fingers()
         try:
-            self._go_to(start)
+            self._go_to(self._within(guard.goal, start), guard)
         except ArmError as error:
             self._end("reset_failed", str(error))
             self._failures += 1
@@ -70,6 +76,7 @@ class Franka:
             self._config.instruction,
             min(state.captured_at, captured_at),
             self._ended or state.fault,
+            "The hand is moving" * (driven and self._fingers.moving(state.width, self._clock.now())),
         )
 
     def command(self, action: Array) -> None:
@@ -83,7 +90,10 @@ class Franka:
         self._arm.move(self._target)
         if self._config.grip is None:
             self._width = float(action[axes])
-            self._closed = self._width <= _OPENS if self._closed else self._width < _CLOSES
+            closed = self._width <= _OPENS if self._closed else self._width < _CLOSES
+            if closed != self._closed:
+                self._fingers.start(closed, state.width, self._clock.now())
+            self._closed = closed
         self._arm.grip(self._closed)
 
     def close(self) -> None:
@@ -95,18 +105,24 @@ class Franka:
         if self._target is not None:
             if state.fault:
                 self._end(state.fault, state.fault)
-            elif not state.force <= self._config.max_force:
-                self._end("force", self._pressed(state))
+            elif pressed := self._pressed(state):
+                self._end("force", pressed)
         return state
 
     def _end(self, cause: str, detail: str) -> None:
-        """Stop pushing. The hand keeps what it holds."""
-        if self._target is not None and not (state := self._arm.read()).fault:
-            self._arm.move(state.pose)
+        """Stop pushing, also after a reflex: a controller may keep its target. The hand keeps its grip."""
+        if self._target is not None:
+            self._arm.move(self._arm.read().pose)
         self._target, self._ended = None, cause
         _log.warning("The Franka stopped: %s", detail)
 
-    def _go_to(self, start: Array) -> None:
+    def _within(self, check: Callable[..., Array], *poses: Array) -> Array:
+        """The first of `poses`, as a guard's `check` allows it. That knows only the actions' axes."""
+        axes, fingers = len(self._speeds), [OPEN] * (self._config.grip is None)
+        allowed = check(*(np.array([*pose[:axes], *fingers]) for pose in poses))
+        return np.concatenate([allowed[:axes], poses[0][axes:]])
+
+    def _go_to(self, start: Array, guard: ResetGuard) -> None:
         self._arm.engage()
         here = self._wait(self._hindrance).pose
         distance, turn = np.linalg.norm(here[:3] - start[:3]), np.linalg.norm(here[3:] - start[3:])
@@ -119,14 +135,14 @@ class Franka:
         self._target = here = self._wait(self._hindrance).pose.copy()
         above = here.copy()
         above[2] = max(here[2], start[2])  # Straight up first: out of a hole, and over what lies about.
-        self._travel(above)
-        self._travel(start)
+        self._travel(above, guard)
+        self._travel(start, guard)
 
     def _work_hand(self, state: ArmState) -> str:
         self._arm.grip(self._closed)
         return "" if (state.width < _RELEASED) == self._closed else f"the hand stays {state.width:.3f} m wide"
 
-    def _travel(self, goal: Array) -> None:
+    def _travel(self, goal: Array, guard: ResetGuard) -> None:
         assert self._target is not None
         config, origin = self._config, self._target
         steps = max(1, math.ceil(_length(goal - origin) / (config.reset_speed * _STEP)))
@@ -137,7 +153,7 @@ class Franka:
                 raise ArmError(cause)
             if step == steps and _length(goal - state.pose) <= config.start_tolerance:
                 return
-            ahead = origin + (goal - origin) * (step + 1) / steps
+            ahead = self._within(guard.clear, origin + (goal - origin) * (step + 1) / steps, self._target)
             if step < steps and _length(ahead - state.pose) <= _RESET_LEASH:
                 step, waited, self._target = step + 1, 0, ahead
             elif (waited := waited + 1) > _PATIENCE / _STEP:
@@ -157,15 +173,18 @@ class Franka:
         return state
 
     def _hindrance(self, state: ArmState) -> str:
-        pressed = "" if state.force <= self._config.max_force else self._pressed(state)
-        return state.fault or self._lateness(state) or pressed
+        return state.fault or self._lateness(state) or self._pressed(state)
 
     def _lateness(self, state: ArmState) -> str:
         age = self._clock.now() - state.captured_at
         return f"the arm's state is {age:.1f} s old" if age > _FRESH and not state.fault else ""
 
     def _pressed(self, state: ArmState) -> str:
-        return f"{state.force:.0f} N on the tool, where max_force is {self._config.max_force:g}"
+        if not state.force <= self._config.max_force:
+            return f"{state.force:.0f} N on the tool, where max_force is {self._config.max_force:g}"
+        if not state.torque <= self._config.max_torque:
+            return f"{state.torque:.1f} Nm on the tool, where max_torque is {self._config.max_torque:g}"
+        return ""
 
 
 def _padded(pose: Sequence[float]) -> Array:

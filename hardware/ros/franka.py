@@ -19,6 +19,8 @@ from robot_rl.hardware.ros.streams import Stream, await_streams
 _ACTIVE = {"id": 3, "label": "active"}
 _BEST_EFFORT = 1
 """A strict switch fails if one of its controllers is still active."""
+_REPEATS, _PAUSE_S = 6, 0.05
+"""A new publisher takes a moment to be heard."""
 
 
 class RosFranka(Franka):
@@ -61,21 +63,13 @@ class _Arm:
         return ArmState(self._pose.value, self._width.value, self._force.value, captured_at, fault)
 
     def engage(self) -> None:
-        node, topics = self._node, self._config.topics
         try:
             if self.read().fault:
                 self._recover()
             await_streams(self.streams, self._clock, self._config.patience)
         except (InputError, LinkError) as error:
             raise ArmError(str(error)) from error
-        for topic in self._commands:
-            if node.publishers(topic) > (self._target is not None):
-                raise ArmError(f"another node publishes on {topic}; stop it")
-            if not node.subscribers(topic):
-                raise ArmError(f"nobody listens on {topic}; start its controller")
-        if self._target is None:  # Only now, so that a dry run does not even advertise them.
-            self._target = node.publisher(topics.target, wire.POSE)
-            self._grip = node.publisher(topics.grip, wire.GRIP)
+        self._advertise()
 
     def move(self, pose: Array) -> None:
         assert self._target
@@ -89,9 +83,28 @@ class _Arm:
     def close(self) -> None:
         self._node.close()
 
+    def _advertise(self) -> None:
+        node, topics = self._node, self._config.topics
+        for topic in self._commands:
+            if node.publishers(topic) > (self._target is not None):
+                raise ArmError(f"another node publishes on {topic}; stop it")
+            if not node.subscribers(topic):
+                raise ArmError(f"nobody listens on {topic}; start its controller")
+        if self._target is None:  # Only now, so that a dry run does not even advertise them.
+            self._target = node.publisher(topics.target, wire.POSE)
+            self._grip = node.publisher(topics.grip, wire.GRIP)
+
+    def _aim_at_the_arm(self) -> None:
+        """An inactive controller keeps the last target that it was sent, and goes there once it is active."""
+        self._advertise()
+        for _ in range(_REPEATS):
+            self.move(self.read().pose)
+            self._clock.sleep_until(self._clock.now() + _PAUSE_S)
+
     def _recover(self) -> None:
         node, recovery, patience = self._node, self._config.recovery, self._config.patience
         if recovery.service:
+            self._aim_at_the_arm()
             if not (reply := node.call(recovery.service, "std_srvs/srv/Trigger", patience)).success:
                 raise ArmError(f"{recovery.service} failed: {reply.message}")
             return
@@ -105,11 +118,21 @@ class _Arm:
             target_state=_ACTIVE,
         ).ok:
             raise ArmError(f"{recovery.manager} could not activate {recovery.hardware}")
-        if not node.call(
-            f"{recovery.manager}/switch_controller",
+        # The broadcasters come first, since somebody may have moved the arm while they were silent.
+        broadcasters = [name for name in recovery.controllers if "broadcaster" in name]
+        if broadcasters:
+            self._activate(broadcasters)
+            await_streams(self.streams, self._clock, patience)
+        self._aim_at_the_arm()
+        self._activate([name for name in recovery.controllers if name not in broadcasters])
+
+    def _activate(self, controllers: list[str]) -> None:
+        manager = self._config.recovery.manager
+        if not self._node.call(
+            f"{manager}/switch_controller",
             "controller_manager_msgs/srv/SwitchController",
-            patience,
-            activate_controllers=list(recovery.controllers),
+            self._config.patience,
+            activate_controllers=controllers,
             strictness=_BEST_EFFORT,
         ).ok:
-            raise ArmError(f"{recovery.manager} could not activate {', '.join(recovery.controllers)}")
+            raise ArmError(f"{manager} could not activate {', '.join(controllers)}")
