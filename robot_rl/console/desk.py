@@ -117,6 +117,10 @@ class Desk:
         self.stopped |= order.verb == "stop"  # Never behind other orders, and it outlasts the present job.
         self.orders.append(order)
 
+    def pause(self, reason: str) -> None:
+        """Show why the robot gets no commands."""
+        self.status = msgspec.structs.replace(self.status, held=f"Paused: {reason}")
+
     def hear(self, client: Hashable, hand: Hand, now: float) -> None:
         """The first tab to take over keeps the robot until it lets go or falls silent."""
         heard = self._heard

@@ -9,12 +9,14 @@ let socket = null;
 let latest = null;
 let heardAt = 0;
 let roundTrip = 0;
+let stopWanted = false;
 
 function send(message) {
   if (socket?.readyState === WebSocket.OPEN) socket.send(JSON.stringify(message));
 }
 
 function order(verb, more = {}) {
+  stopWanted ||= verb === "stop";
   send({ type: "order", verb, ...more });
 }
 
@@ -25,7 +27,10 @@ function connect() {
     send({ type: "look" });
   };
   socket = new WebSocket(`${location.origin.replace("http", "ws")}/live?token=${token}`);
-  socket.onopen = look;
+  socket.onopen = () => {
+    if (stopWanted) order("stop"); // It was pressed while the link was down.
+    look();
+  };
   socket.onmessage = ({ data }) => {
     heardAt = performance.now();
     roundTrip = heardAt - askedAt;

@@ -1,4 +1,4 @@
-// The keyboard and the gamepad. Keys go by position, so the layout does not matter.
+// The keyboard and the gamepad. Moves go by position and orders by letter, on any layout.
 
 const AXES = [["KeyW", "KeyS"], ["KeyA", "KeyD"], ["KeyE", "KeyQ"], ["KeyL", "KeyJ"], ["KeyI", "KeyK"], ["KeyU", "KeyO"], ["KeyM", "Comma"]];
 const OPEN = "KeyF";
@@ -8,9 +8,11 @@ const PAD_ORDERS = { 0: "success", 1: "failure", 2: "discard", 3: "start", 8: "s
 const PAD_TAKEOVER = 5;
 const DEAD_ZONE = 0.15;
 const HEARTBEAT_MS = 25;
+const AGAIN_MS = 1000; // A second Esc this soon was meant for what the first has closed.
 const down = new Set();
 let padWas = [];
 let engaged = false;
+let escapedAt = -Infinity;
 
 function keyboardHand() {
   const push = ([plus, minus]) => down.has(plus) - down.has(minus);
@@ -44,20 +46,43 @@ function lose() {
   engaged = false;
 }
 
+// The letter on the key. A layout without Latin letters goes by position, and a key that drives gives no order.
+function orderOf({ key, code }) {
+  if ([...AXES.flat(), OPEN, CLOSE].includes(code)) return null;
+  const latin = /^([ -~]|Enter)$/.test(key);
+  return KEY_ORDERS[(latin ? key : code.replace("Key", "")).toLowerCase()];
+}
+
+// A robot that is resetting, or has not been heard from, may be moving too.
+function mayMove() {
+  return !latest || performance.now() - heardAt > STALE_MS || ["running", "loading"].includes(latest.status.phase);
+}
+
+function escape(event) {
+  const busy = $("replay").open || document.activeElement === $("wording");
+  if (mayMove() || !(busy || event.repeat || performance.now() - escapedAt < AGAIN_MS)) return order("stop");
+  escapedAt = performance.now();
+  $("replay").close();
+  $("wording").blur();
+}
+
 addEventListener("keydown", (event) => {
-  if (event.key === "Escape" && !$("replay").open && event.target !== $("wording")) return order("stop");
-  if (event.target === $("wording") || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.key === "Escape" || event.code === "Escape") return escape(event);
+  const inBox = event.target === $("wording");
+  if ((inBox && !$("wording").readOnly) || event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.code === "Space") event.preventDefault();
   if (event.repeat) return;
   down.add(event.code);
   report();
-  const verb = KEY_ORDERS[event.key.toLowerCase()];
-  const driving = down.has("Space") && [...AXES.flat(), OPEN, CLOSE].includes(event.code);
+  const verb = orderOf(event);
   const pressesButton = event.key === "Enter" && event.target.tagName === "BUTTON";
-  if (verb && !driving && !pressesButton && !$("replay").open) order(verb);
+  if (verb === "pause" || (verb && !pressesButton && !inBox && !$("replay").open)) {
+    event.preventDefault();
+    order(verb);
+  }
 });
 addEventListener("keyup", (event) => {
-  if (event.code === "Space" && event.target !== $("wording")) event.preventDefault();
+  if (event.code === "Space" && down.has("Space")) event.preventDefault();
   down.delete(event.code);
   report();
 });

@@ -35,7 +35,7 @@ function watch(outcome) {
   watched = outcome;
   $("replayed").textContent = `Episode ${titleOf(outcome)} · ${verdictOf(outcome)[0]}`;
   Object.assign($("scrub"), { max: outcome.ticks, value: outcome.ticks });
-  $("replay").showModal();
+  $("replay").show(); // A modal one would shut out the Stop button.
   showTick();
 }
 

@@ -46,6 +46,9 @@ function draw(snapshot) {
   $("start").firstChild.textContent = running ? "Resume " : status.phase === "finished" ? "Finish " : "Start ";
   $("start").disabled = running ? !status.held : !["waiting", "finished"].includes(status.phase);
   $("pause").disabled = $("reset").disabled = !running;
+  // While the robot is driven, every key is a control.
+  $("wording").readOnly = running && status.held !== "Paused";
+  $("wording").placeholder = $("wording").readOnly ? "Pause to give another instruction" : "Another instruction, from the next episode";
   note("held", status.held);
   note("alarm", status.alarm && `${status.alarm}: take over?`);
   note("prompt", snapshot.setup ? "" : (PHASE_PROMPTS[status.phase] ?? status.prompt));
