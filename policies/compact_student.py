@@ -12,6 +12,7 @@ from robot_rl.data.bundle import FolderPart, Part
 from robot_rl.policies.compact_vla import CompactVLA
 from robot_rl.policies.lessons import Lesson
 from robot_rl.policies.loading import vla_bundle
+from robot_rl.policies.scaling import stack_frames
 
 
 class CompactStudent:
@@ -51,6 +52,9 @@ class CompactStudent:
 
     def _look(self, lesson: Lesson, rows: Array) -> torch.Tensor:
         encoder, data = self._vla.encoder, lesson.data
-        frames = np.stack([data.frames[camera.name][rows] for camera in encoder.spec.cameras], axis=1)
+        seen = {camera.name: data.frames[camera.name][rows] for camera in encoder.spec.cameras}
+        frames = np.stack(
+            [stack_frames(encoder.spec, {n: f[i] for n, f in seen.items()}) for i in range(len(rows))]
+        )
         bags = encoder.bag_of_words([data.instructions[row] for row in rows])
         return encoder.keypoints(torch.from_numpy(frames), bags)

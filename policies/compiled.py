@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import onnxruntime
 import torch
 from torch import nn
@@ -59,8 +60,8 @@ class _CompiledEncoder:
     def __init__(self, encoder: Encoder) -> None:
         self.spec, self.size = encoder.spec, encoder.size
         self._bag = lru_cache(1)(lambda instruction: encoder.bag_of_words([instruction]).numpy())
-        camera = self.spec.cameras[0]
-        frames = torch.zeros(1, len(self.spec.cameras), camera.height, camera.width, 3, dtype=torch.uint8)
+        black = {c.name: np.zeros((c.height, c.width, 3), np.uint8) for c in self.spec.cameras}
+        frames = torch.from_numpy(stack_frames(self.spec, black))[None]
         self._graph = _Graph(encoder, frames, torch.zeros(1, len(encoder.config.vocabulary)))
 
     def encode(self, images: Images, instruction: str) -> Array:

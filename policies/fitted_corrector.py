@@ -1,6 +1,6 @@
 """The fast path on a fitted encoder: a small residual on the base policy's action, or on the head's."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,7 +35,7 @@ class FittedCorrector(Corrector):
         most = self.policy.scaling.change(np.full(len(base), self.encoder.config.reach, np.float32))
         return (command - base).clip(-most, most)
 
-    def noise(self, deviation: float | None, rng: np.random.Generator) -> Iterator[Array]:
+    def noise(self, deviation: Sequence[float] | None, rng: np.random.Generator) -> Iterator[Array]:
         if deviation is not None:
             yield from super().noise(deviation, rng)
         kept, step = (

@@ -1,8 +1,10 @@
 """Policies to and from the parts of a bundle."""
 
 import msgspec
+import numpy as np
 from torch import nn
 
+from robot_rl.core.channels import positions
 from robot_rl.core.errors import needs_lerobot
 from robot_rl.core.protocols import Policy
 from robot_rl.core.spec import RobotSpec
@@ -34,8 +36,14 @@ def mlp_bundle(policy: MlpPolicy) -> Bundle:
 
 
 def blank_bundle(spec: RobotSpec) -> Bundle:
-    """Its policy stays in the middle of each action's range, so that the residual is the whole policy."""
-    return mlp_bundle(MlpPolicy(spec, MlpConfig(*msgspec.structs.astuple(centred(spec)))))
+    """Its policy keeps each position where it is, and gives any other action the middle of its range."""
+    policy = MlpPolicy(spec, MlpConfig(*msgspec.structs.astuple(centred(spec))))
+    wired, (weight, bias) = policy.wired, (p.data for p in policy.net[-1].parameters())
+    for row in np.flatnonzero(positions(spec)):
+        column = spec.state_index(spec.action[row].setpoint or spec.action[row].measured)
+        weight[row, column] = wired.radius[column] / wired.scale[row]
+        bias[row] = (wired.centre[column] - wired.rest[row]) / wired.scale[row]
+    return mlp_bundle(policy)
 
 
 def load_mlp(bundle: Bundle) -> MlpPolicy:

@@ -1,6 +1,6 @@
 """The residual policy: corrects the VLA's queued action on every tick, from the newest observation."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -86,11 +86,15 @@ class Corrector:
     def residual(self, features: Array, state: Array, base: Array) -> Array:
         return self.policy.scaling.change(self._infer(self.observe(features, state, base)))
 
-    def noise(self, deviation: float | None, rng: np.random.Generator) -> Iterator[Array]:
-        """One episode's exploration. The `deviation` is a share of half an action's range, or the usual."""
+    def noise(self, deviation: Sequence[float] | None, rng: np.random.Generator) -> Iterator[Array]:
+        """One episode's exploration, with each action's `deviation` in its own units, or else the usual."""
         while True:
             drawn = rng.standard_normal(self.policy.actions, np.float32)
-            yield self.policy.scaling.change((NOISE if deviation is None else deviation) * drawn)
+            yield (
+                np.array(deviation, np.float32) * drawn
+                if deviation
+                else self.policy.scaling.change(NOISE * drawn)
+            )
 
     @torch.inference_mode()
     def _infer(self, observed: Array) -> Array:

@@ -1,9 +1,11 @@
 """The one path from a robot's units and pixels to a network's inputs, and back."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 import torch
+from PIL import Image
 
 from robot_rl.core.errors import InputError
 from robot_rl.core.spec import ActionChannel, RobotSpec, StateChannel
@@ -49,9 +51,16 @@ def require_frames(spec: RobotSpec, images: Images) -> None:
 
 
 def stack_frames(spec: RobotSpec, images: Images) -> Array:
-    """Frames in the spec's camera order, as (cameras, height, width, 3). Nothing is ever resized."""
+    """Frames in the spec's camera order, as (cameras, height, width, 3), at the smallest camera's size."""
     require_frames(spec, images)
-    return np.stack([images[camera.name] for camera in spec.cameras])
+    size = min(((camera.width, camera.height) for camera in spec.cameras), key=math.prod)
+    frames = (images[camera.name] for camera in spec.cameras)
+    return np.stack(
+        [
+            f if f.shape[1::-1] == size else np.asarray(Image.fromarray(f).resize(size, Image.Resampling.BOX))
+            for f in frames
+        ]
+    )
 
 
 def pixels(frames: torch.Tensor) -> torch.Tensor:

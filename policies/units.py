@@ -28,7 +28,6 @@ class Units(nn.Module):
         super().__init__()
         self._spec, self._motion = spec, MotionModel(spec)
         self.measured = [spec.state_index(c.measured) for c in spec.action]
-        self._setpoint = [spec.state_index(c.setpoint or c.measured) for c in spec.action]
         state, action = (
             torch.tensor([(c.low, c.high) for c in cs]).float() for cs in (spec.state, spec.action)
         )
@@ -43,7 +42,7 @@ class Units(nn.Module):
         least = _LEAST_SPAN * np.array([c.high - c.low for c in spec.state])
         absolute = np.array([c.mode == "absolute" for c in spec.action])
         floor = _LEAST_STEP * np.array([c.high - c.low for c in spec.action])
-        moves, span = np.abs(actions - self._motion.hold(states)), np.ptp(actions, axis=0)
+        moves, span = np.abs(self._motion.change(states, actions)), np.ptp(actions, axis=0)
         turns = np.isin([c.name for c in spec.action], [each.actions for each in spec.orientations])
         switch = (
             absolute
@@ -71,16 +70,20 @@ class Units(nn.Module):
         return ((state - self.state_centre.numpy()) / self.state_radius.numpy()).astype(np.float32)
 
     def action(self, state: Array, action: Array) -> Array:
-        return ((action - self._origin(state)) / self.step.numpy()).astype(np.float32)
+        move = np.where(
+            self.relative.numpy(), self._motion.change(state, action), action - self.centre.numpy()
+        )
+        return (move / self.step.numpy()).astype(np.float32)
 
     def command(self, state: Array, scaled: Array) -> Array:
         """The inverse of `action`."""
-        return (self._origin(state) + scaled * self.step.numpy()).astype(np.float32)
+        move = scaled * self.step.numpy()
+        action = np.where(
+            self.relative.numpy(), self._motion.changed(state, move), self.centre.numpy() + move
+        )
+        return action.astype(np.float32)
 
     def bound(self, scaled: Array) -> Array:
         """No faster than the demonstrations' fastest tick."""
         bounded: Array = scaled.clip(-self.reach.numpy(), self.reach.numpy())
         return bounded
-
-    def _origin(self, state: Array) -> Array:
-        return np.where(self.relative.numpy(), state[..., self._setpoint], self.centre.numpy())

@@ -4,8 +4,10 @@ from robot_rl.core.errors import InputError, LinkError
 from robot_rl.core.franka import Controls
 from robot_rl.core.protocols import (
     Clock,
+    Guarded,
     Measured,
     Policy,
+    ResetGuard,
     Resting,
     RewardModel,
     Robot,
@@ -32,6 +34,7 @@ __all__ = [
     "Camera",
     "Clock",
     "Controls",
+    "Guarded",
     "InputError",
     "LabelledEpisode",
     "LinkError",
@@ -42,6 +45,7 @@ __all__ = [
     "PickTruth",
     "Policy",
     "Query",
+    "ResetGuard",
     "Resting",
     "RewardModel",
     "Robot",

@@ -26,5 +26,8 @@ def box_spec(
     ]
     sent = [StateChannel(f"action_{i}", "1", *span) for i, span in enumerate(np.transpose(actions).tolist())]
     told = [StateChannel("reward", "1", -_WIDEST, _WIDEST), StateChannel("terminated", "1", -1.0, 1.0)]
-    taken = tuple(ActionChannel(c.name, c.unit, c.low, c.high, "absolute", c.name) for c in sent)
+    taken = tuple(
+        ActionChannel(c.name, c.unit, c.low, c.high, "absolute", c.name, max_step=c.high - c.low)
+        for c in sent
+    )
     return RobotSpec(name, rate_hz, "world", (*seen, *sent, *told), taken, cameras)

@@ -13,8 +13,11 @@ from robot_rl.core.protocols import Clock
 from robot_rl.core.spec import Camera, RobotSpec
 from robot_rl.core.types import Array, Images, Observation
 from robot_rl.sim.boxes import box_spec
+from robot_rl.sim.unbatched import Unbatched
 
 type Path = tuple[str | int, ...]
+_REACHED = {"success", "succeed"}
+"""As in Meta-World and ManiSkill, these hold only while the goal is touched, and any step counts."""
 _THRESHOLDS = {"Pendulum-v1": -400.0}
 """Gymnasium states none for the environment of the recipe `gym`."""
 
@@ -25,10 +28,10 @@ class GymRobot:
     def __init__(self, clock: Clock, id: str, solved: float | None = None, **options: Any) -> None:
         """`id` may be `module:Name-v0`, and `options` go to `gymnasium.make`."""
         try:
-            self._env = env = gymnasium.make(id, **options)
+            self._env = env = Unbatched(gymnasium.make(id, **options))
         except (gymnasium.error.Error, ImportError, TypeError) as error:
             raise InputError(f"cannot make the environment {id!r}: {error}") from error
-        usual = _THRESHOLDS.get(id, env.spec.reward_threshold if env.spec else None)
+        usual = _THRESHOLDS.get(id, env.env.spec.reward_threshold if env.env.spec else None)
         self._clock, self._solved = clock, usual if solved is None else solved
         leaves = dict(_leaves(env.observation_space))
         self._cameras = {path: space for path, space in leaves.items() if _is_picture(space)}
@@ -48,6 +51,7 @@ class GymRobot:
     def reset(self, seed: int) -> None:
         self._seen, self._info = self._env.reset(seed=seed)
         self._action, self._reward, self._return, self._ended = self._rest, 0.0, 0.0, ""
+        self._reached = False
 
     def observe(self) -> Observation:
         numbers = [spaces.flatten(space, _at(self._seen, path)) for path, space in self._numbers.items()]
@@ -62,14 +66,17 @@ class GymRobot:
         self._seen, reward, terminated, truncated, self._info = step
         self._action, self._reward = action, float(reward)
         self._return += self._reward
+        self._reached |= any(bool(self._info[key]) for key in self._info.keys() & _REACHED)
         self._ended = "terminated" if terminated else "truncated" if truncated else ""
 
     def close(self) -> None:
         self._env.close()
 
     def succeeded(self) -> bool:
-        for key in self._info.keys() & {"is_success", "success", "succeed"}:
-            return bool(self._info[key])
+        if "is_success" in self._info:  # Gymnasium's own environments are judged on their last step.
+            return bool(self._info["is_success"])
+        if self._reached or self._info.keys() & _REACHED:
+            return self._reached
         return self._solved is not None and self._return >= self._solved
 
     def blundered(self) -> bool:

@@ -31,7 +31,7 @@ def words(text: str) -> list[str]:
 def vocabulary_of(instructions: Iterable[str]) -> tuple[str, ...]:
     """Their words and, if only the order of words tells two of them apart, their runs of three words."""
     sentences = {tuple(words(instruction)) for instruction in instructions}
-    terms = {word for sentence in sentences for word in sentence}
+    terms = {word for sentence in sentences for word in sentence or [""]}  # "" matches only no instruction.
     if len(set(map(frozenset, sentences))) < len(sentences):
         terms |= {" ".join(sentence[i : i + 3]) for sentence in sentences for i in range(len(sentence) - 2)}
     return tuple(sorted(terms))

@@ -11,7 +11,7 @@ from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HFValidationError
 
 from robot_rl.core.errors import InputError
-from robot_rl.data.bundle import FolderPart
+from robot_rl.data.bundle import Bundle, FolderPart
 from robot_rl.data.dataset_metadata import ACTION, STATE, read_info
 from robot_rl.data.hub import lerobot_home
 
@@ -58,6 +58,20 @@ def lerobot_part(source: str, names: Names) -> FolderPart:
     if dataset := _training_set(folder):
         config["dataset"] = msgspec.to_builtins(dataset)
     return FolderPart(KIND, config, folder)
+
+
+def require_names(bundle: Bundle) -> None:
+    """Refuse a checkpoint that leaves the order of its actions to be guessed, as a real robot must."""
+    if "vla" not in bundle.parts or bundle.kind("vla") != KIND:
+        return
+    part, settings = bundle.folder_part("vla", KIND, Settings)
+    own = _table(part.folder / _CONFIG).get("action_feature_names")
+    if not (settings.action or own or (settings.dataset and settings.dataset.action)):
+        order = json.dumps([channel.name for channel in bundle.spec.action])
+        raise InputError(
+            "the checkpoint does not name its actions, and its dataset is not on this machine; set "
+            f"lerobot.action to the robot's channels in the policy's order, such as {order}"
+        )
 
 
 def locate_checkpoint(name: str, *, hub: bool, revision: str | None = None) -> Path:

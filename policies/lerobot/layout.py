@@ -1,6 +1,5 @@
 """How a robot's cameras and channels map to a policy's features: one way for training and inference."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 import torch
 
 from robot_rl.core.errors import InputError, unknown
+from robot_rl.core.fit import unit_mismatch
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array
 from robot_rl.data.dataset_metadata import ACTION, CAMERA_PREFIX, STATE
@@ -26,7 +26,6 @@ _RESIZING = (
     "resize_images_to",
     "image_size",
 )
-_log = logging.getLogger(__name__)
 
 
 def camera_name(key: str) -> str:
@@ -79,6 +78,26 @@ class Layout:
         self._processors.before.reset()
         return self._processors.before(batch)
 
+    def require_statistics(self, spec: RobotSpec) -> None:
+        """They must be there, and be in the robot's units."""
+        self._processors.require_statistics(self.inputs)
+        states = self._spanned(STATE, self.state, len(spec.state)) if self.names.state else None
+        actions = None if self._processors.relative else self._spanned(ACTION, self.action, len(spec.action))
+        if cause := unit_mismatch(spec, states, actions):
+            raise InputError(f"its statistics are in other units: its {cause}")
+
+    def _spanned(self, key: str, columns: list[int], size: int) -> Array:
+        """The lowest and highest values that it was trained on, in the robot's order."""
+        found = {
+            name: np.ravel(v)[: len(columns)] for name, v in self._processors.statistics.get(key, {}).items()
+        }
+        rows = np.full((2, size), np.nan)
+        if ends := next((e for e in (("min", "max"), ("q01", "q99")) if set(e) <= found.keys()), None):
+            rows[:, columns] = [found[end] for end in ends]
+        elif {"mean", "std"} <= found.keys():
+            rows[:, columns] = found["mean"] + np.outer([-1.5, 1.5], found["std"])
+        return rows
+
     def commands(self, chunks: torch.Tensor) -> Array:
         """The model's output for the last `batch`, in the robot's order and units."""
         self._processors.after.reset()
@@ -109,8 +128,6 @@ def resolve_names(spec: RobotSpec, config: Any, processors: Processors, settings
             channels = [measured[name] for name in action]  # LeRobot's robots list both in one order.
         size = _size(config, processors, STATE)
         state = _channels("state", size, channels, settings.state, dataset.state if dataset else ())
-    if dataset and dataset.fps != spec.rate_hz:
-        _log.warning("the policy was trained at %g Hz, and the robot runs at %g", dataset.fps, spec.rate_hz)
     return Names(cameras, state, action)
 
 
@@ -135,8 +152,10 @@ def _channels(
     if not given and not set(known) & set(robot):
         if size != len(robot):
             raise InputError(f"its {field} has {size} numbers, and the robot's has {len(robot)}; {remedy}")
-        own = f"calls its {field} {', '.join(known)}" if known else f"does not name its {field}"
-        _log.warning("the policy %s; assuming %s. If that is wrong, %s", own, ", ".join(robot), remedy)
+        if known:
+            raise InputError(
+                f"it calls its {field} {', '.join(known)}, and the robot has {', '.join(robot)}; {remedy}"
+            )
         return tuple(robot)
     for name in names:
         if name not in robot:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -35,7 +36,12 @@ class LeRobotPolicy:
             processors = Processors(part.folder, config, self._device)
             names = resolve_names(self.spec, config, processors, settings)
             self._layout = Layout(self.spec, config, processors, names)
-            processors.require_statistics(self._layout.inputs)
+            self._layout.require_statistics(self.spec)
+            if settings.dataset and not math.isclose(settings.dataset.fps, self.spec.rate_hz, rel_tol=0.02):
+                raise InputError(
+                    f"it was trained at {settings.dataset.fps:g} Hz, and the robot runs at "
+                    f"{self.spec.rate_hz:g}; give the robot that rate, or `robot-rl finetune` it on its data"
+                )
             if compiles_itself := hasattr(config, "compile_model"):
                 config.compile_model = compile
             self._network = load_network(part.folder, config, self._device).requires_grad_(False)

@@ -106,7 +106,7 @@ class LeRobotStudent:
         processors, layout = self._processors, None
         try:
             layout = Layout(spec, config, processors, resolve_names(spec, config, processors, settings))
-            processors.require_statistics(layout.inputs)
+            layout.require_statistics(spec)
             return layout
         except InputError as misfit:
             if layout is None and config.type not in PADDED:

@@ -39,6 +39,9 @@ class Supervisor(Protocol):
     discarded: bool
     """After the verdict: learn nothing from this episode."""
 
+    def stopped(self) -> bool:
+        """During a reset: whether the operator wants the robot to stand still."""
+
     def saw(self, moment: Moment) -> None: ...
 
 

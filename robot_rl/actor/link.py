@@ -12,7 +12,7 @@ from robot_rl.actor.delivery import Delivery
 from robot_rl.actor.leftovers import default_folder, deliver_leftovers, spool_path
 from robot_rl.core.errors import InputError, LinkError
 from robot_rl.core.spec import require_match
-from robot_rl.core.types import Assessment, Outcome, Tick
+from robot_rl.core.types import Assessment, Limits, Outcome, Tick
 from robot_rl.data.arrays import read_arrays
 from robot_rl.data.bundle import Bundle, Part
 from robot_rl.data.spool import Spool
@@ -90,6 +90,12 @@ class LearnerLink:
     @property
     def max_ticks(self) -> int | None:
         return self._ack.max_ticks
+
+    @property
+    def limits(self) -> Limits:
+        if not self._ack.limits.fit(len(self._spec.action)):
+            raise InputError(f"the limits from {self._client.peer} do not fit the robot's actions")
+        return self._ack.limits
 
     def new_corrector(self) -> Corrector | None:
         """Between episodes: a new encoder with its residual, if one has come. Later weights go to that."""
@@ -204,7 +210,8 @@ class LearnerLink:
         for reply in self._delivery.replies(timeout):
             weights, heard = _newest(weights, reply.weights), True
             if isinstance(reply, Welcome):
-                self._welcome, shared = reply, ("demonstrations_due", "replaced", "fitting", "max_ticks")
+                self._welcome = reply
+                shared = "demonstrations_due", "replaced", "fitting", "max_ticks", "limits"
                 self._ack = replace(self._ack, **{name: getattr(reply, name) for name in shared})
                 continue
             self._ack = reply

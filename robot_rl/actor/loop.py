@@ -1,5 +1,6 @@
 """The control loop: chunk queue, plus residual, then takeover, then safety, then the robot."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,22 +11,25 @@ import numpy as np
 from robot_rl.actor.chunks import BaseActions
 from robot_rl.actor.config import ActorConfig
 from robot_rl.actor.episode import Episode, Moment
+from robot_rl.actor.health import EpisodeHealth, Senses, cause_of
 from robot_rl.actor.safety import Cleared, SafetyConfig, SafetyLayer
 from robot_rl.actor.scheduler import Queued
 from robot_rl.core.limits import MAX_EPISODE_TICKS
 from robot_rl.core.motion import MotionModel
-from robot_rl.core.protocols import Clock, Resting, Robot
-from robot_rl.core.types import Array, Control, Observation, Outcome, TeleopInput, Tick
+from robot_rl.core.protocols import Clock, Guarded, Resting, Robot
+from robot_rl.core.resets import ResetLimits
+from robot_rl.core.types import Array, Control, Limits, Observation, Outcome, TeleopInput, Tick
 from robot_rl.data.frames import encode_frames
 from robot_rl.policies.residual import Corrector
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Pilot:
     base: BaseActions
     corrector: Corrector
-    exploration: float | None = None
-    """None is the corrector's usual."""
+    limits: Limits = Limits()  # noqa: RUF009  It is frozen.
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,10 @@ class Actor:
     ) -> None:
         """Without a `pilot` only an operator drives."""
         self._config, self._robot, self._clock, self.pilot = config, robot, clock, pilot
-        self._safety = SafetyLayer(MotionModel(robot.spec, safety.workspace), safety.max_observation_age)
+        self._motion = MotionModel(robot.spec, safety.workspace)
+        self._safety = SafetyLayer(self._motion, safety.max_observation_age)
+        self._senses = Senses(robot.spec, not clock.lockstep)
+        self._longest_tick = 1 / robot.spec.rate_hz + safety.max_observation_age
         self._dry_run = safety.dry_run
         self._resting = robot if isinstance(robot, Resting) and not safety.dry_run else None
         self._tick, self._deadline = 0, 0.0
@@ -55,19 +62,22 @@ class Actor:
 
     def run(self, episode: Episode) -> Outcome:
         """Run one episode. However it ends, the last command that the robot gets is a hold."""
-        if not self._dry_run:
-            self._robot.reset(episode.seed)
+        self._reset(episode)
         self._safety.reset()
         self._void()
         if episode.teleop:
             episode.teleop.begin(episode.seed, episode.demonstration)
+        health = EpisodeHealth(self._robot.spec, episode.demonstration and not self._dry_run)
         try:
-            controls, terminated, operator_ended = self._loop(episode)
+            controls, terminated, operator_ended = self._loop(episode, health)
         except BaseException:
             self._command(self._safety.hold)
             raise
         finally:
             self._rest()
+        if fault := health.fault():
+            _log.warning("Episode %d is discarded: %s", episode.number, fault)
+        verdict = episode.teleop.verdict() if episode.teleop and not fault else None
         outcome = Outcome(
             actor=self._config.name,
             episode=episode.number,
@@ -75,21 +85,44 @@ class Actor:
             ticks=controls.total() - 1,
             human_ticks=controls["human"],
             terminated=terminated,
-            verdict=episode.teleop.verdict() if episode.teleop else None,
+            verdict=verdict,
             guided_ticks=controls["guide"],
-            discarded=episode.supervisor is not None and episode.supervisor.discarded,
+            discarded=bool(fault or (episode.supervisor and episode.supervisor.discarded)),
             test=episode.test,
             operator_ended=operator_ended,
+            fault=fault,
         )
         if episode.sink:
             episode.sink.finish(outcome)
         return outcome
 
-    def _loop(self, episode: Episode) -> tuple[Counter[Control], bool, bool]:
+    def hindrance(self) -> str:
+        """Between episodes: what is wrong with the robot's senses, unless it is for a reset to mend."""
+        observation, _, cause = self._senses.read(self._robot.observe(), self._clock.now())
+        fault = self._safety.fault(observation, self._clock.now())
+        return "" if observation.ended else cause or cause_of(fault or "")
+
+    def _reset(self, episode: Episode) -> None:
+        if self._dry_run:
+            return
+        if isinstance(self._robot, Guarded):
+            stopped = episode.supervisor.stopped if episode.supervisor else lambda: False
+            self._robot.guarded_reset(episode.seed, ResetLimits(self._motion, stopped))
+        else:
+            self._robot.reset(episode.seed)
+
+    def _observe(self, since: float) -> tuple[Observation, str, str, float]:
+        """A copy of the observation, its violation and that one's cause, and the time."""
+        seen, now = self._robot.observe(), self._clock.now()
+        observation, fault, cause = self._senses.read(seen, now)
+        stalled = "stalled" * (now - since > self._longest_tick)
+        return observation, fault or self._safety.fault(observation, now) or stalled, cause, now
+
+    def _loop(self, episode: Episode, health: EpisodeHealth) -> tuple[Counter[Control], bool, bool]:
         """Who drove how often, whether the learned done ended it, and whether the operator did."""
         sink, rng, pilot = episode.sink, np.random.default_rng([episode.seed, 2]), self.pilot
         noise = (
-            pilot.corrector.noise(pilot.exploration, rng)
+            pilot.corrector.noise(pilot.limits.noise, rng)
             if pilot and episode.explore
             else repeat(np.float32(0))
         )
@@ -97,14 +130,18 @@ class Actor:
         limit = min(limit, MAX_EPISODE_TICKS)
         controls: Counter[Control] = Counter()
         overridden = under_way = False
-        self._deadline = self._clock.now()
+        self._deadline = now = self._clock.now()
         while True:
-            index, observation = controls.total(), self._robot.observe()
+            index, before = controls.total(), now
+            observation, fault, cause, now = self._observe(before)
             operator = episode.teleop.poll(observation) if episode.teleop else TeleopInput()
             ending = operator.end_episode or bool(observation.ended)
-            if episode.supervisor and episode.supervisor.suspended and not ending:
+            suspended = observation.busy or (episode.supervisor and episode.supervisor.suspended)
+            if suspended and not ending:
                 self._suspend(episode, observation)
                 continue
+            health.note(now - before, "" if observation.ended else fault, cause)
+            ending |= bool(health.spoiled)
             given, control = _override(episode, index, operator, controls)
             if overridden and given is None:
                 self._void()  # Until now the chunks ran in shadow, as the learner's base actions.
@@ -112,8 +149,10 @@ class Actor:
             terminated = sink is not None and sink.done(episode.number) and not episode.demonstration
             last = episode.stop() or terminated or ending or index >= limit
 
-            step = self._decide(episode, index, observation, given, "hold" if last else control, noise)
+            step = self._decide(episode, index, observation, fault, given, "hold" if last else control, noise)
             executed_at = self._send(episode, index, observation, step.cleared, step.control)
+            if step.cleared.command is not None and not fault:
+                health.sent(observation.state, step.cleared.command)
             if sink:
                 sink.send(self._record(episode, index, observation, step, executed_at, terminated, last))
             controls[step.control] += 1
@@ -128,6 +167,7 @@ class Actor:
         episode: Episode,
         index: int,
         observation: Observation,
+        fault: str,
         given: Array | None,
         control: Control,
         noise: Iterator[Array | np.float32],
@@ -137,15 +177,17 @@ class Actor:
         features: Array = np.zeros(0)
         action = None if control == "hold" else given
         if pilot := self.pilot:
-            if not self._safety.fault(observation, self._clock.now()):
+            if not fault:
                 queued = pilot.base.next(self._tick, observation)
             corrector = episode.corrector or pilot.corrector
             features = corrector.features(observation)
             if queued and control == "policy":
                 residual = corrector.residual(features, observation.state, queued.action) + next(noise)
                 residual *= index >= episode.uncorrected
+                if most := pilot.limits.correction:
+                    residual = residual.clip(-np.array(most), most).astype(np.float32)
                 action = queued.action + residual
-        cleared = self._safety.clear(action, observation, self._clock.now())
+        cleared = self._safety.clear(action, observation, self._clock.now(), fault)
         if cleared.refused:
             self._void()
         human = None if control == "guide" else given
@@ -183,7 +225,7 @@ class Actor:
 
     def _command(self, command: Array | None) -> None:
         if command is not None and not self._dry_run:
-            self._robot.command(command)
+            self._robot.command(command.copy())
 
     def _pace(self) -> None:
         self._tick += 1

@@ -40,9 +40,9 @@ class SafetyLayer:
             return "non_finite_state"
         return None if now - observation.captured_at <= self._max_age else "stale_observation"
 
-    def clear(self, action: Array | None, observation: Observation, now: float) -> Cleared:
-        """The command to send for `action`. None asks for a hold."""
-        if fault := self.fault(observation, now):
+    def clear(self, action: Array | None, observation: Observation, now: float, fault: str = "") -> Cleared:
+        """The command to send for `action`. None asks for a hold, and so does a `fault` found elsewhere."""
+        if fault := self.fault(observation, now) or fault:
             return Cleared(self.hold, [fault], refused=True)
         state = observation.state
         if self.hold is None:
@@ -51,8 +51,14 @@ class SafetyLayer:
             return Cleared(self.hold, [], refused=False)
         if action.shape != self.hold.shape or not np.isfinite(action).all():
             return Cleared(self.hold, ["invalid_action"], refused=True)
-        slowed = self._motion.limit_speed(state, action.astype(np.float32))
-        command = self._motion.limit_workspace(state, slowed)
+        # Both from the last command and from where the robot is, which differ if it lags or sags.
+        states = self._motion.commanded(state, self.hold), state
+        slowed = action.astype(np.float32)
+        for each in states:
+            slowed = self._motion.limit_speed(each, slowed)
+        command = slowed
+        for each in states:
+            command = self._motion.limit_workspace(each, command)
         changes = {"speed": slowed - action, "workspace": command - slowed}
         self.hold = self._motion.hold_after(command)
         return Cleared(command, [name for name, change in changes.items() if abs(change).max() > 1e-6], False)

@@ -1,13 +1,15 @@
 """The robot as the policy sees it: with the recipe's crops, and the operator's instruction."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 import msgspec
 import numpy as np
 from PIL import Image
 
+from robot_rl.actor.watchdog import Watchdog
 from robot_rl.core.errors import InputError, unknown
-from robot_rl.core.protocols import Resting, Robot
+from robot_rl.core.protocols import Guarded, Resting, Robot
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Observation
 
@@ -40,26 +42,36 @@ def cropped_spec(spec: RobotSpec, crops: Crops) -> RobotSpec:
 class View:
     """A `Robot` around another."""
 
-    def __init__(self, robot: Robot, crops: Crops) -> None:
+    def __init__(self, robot: Robot, crops: Crops, watchdog: Watchdog | None = None) -> None:
+        self._watchdog = watchdog
         self._robot, self._crops, self.spec = robot, crops, cropped_spec(robot.spec, crops)
         self.instruction = ""
         """If set, it stands for the robot's own."""
         if isinstance(robot, Resting):
             self.rest = robot.rest
+        if isinstance(robot, Guarded):
+            self.guarded_reset = robot.guarded_reset
 
     def reset(self, seed: int) -> None:
         self._robot.reset(seed)
 
     def observe(self) -> Observation:
-        seen = self._robot.observe()
+        with self._watching("observe"):
+            seen = self._robot.observe()
         images = dict(seen.images)
         for name in self._crops.keys() & images.keys():
+            if getattr(images[name], "dtype", None) != np.uint8:
+                continue  # The health check names it.
             image = Image.fromarray(images[name])
             images[name] = np.array(image.resize(image.size, Image.Resampling.BILINEAR, self._crops[name]))
         return replace(seen, images=images, instruction=self.instruction or seen.instruction)
 
     def command(self, action: Array) -> None:
-        self._robot.command(action)
+        with self._watching("command"):
+            self._robot.command(action)
 
     def close(self) -> None:
         self._robot.close()
+
+    def _watching(self, call: str) -> AbstractContextManager[None]:
+        return self._watchdog.watching(call) if self._watchdog else nullcontext()

@@ -1,6 +1,8 @@
 """The command line's grammar. It imports nothing heavy, so that --help and typos answer at once."""
 
 import argparse
+import os
+import sys
 import tomllib
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -41,9 +43,20 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see {self.prog} --help)")
 
 
+class _Once(argparse.Action):
+    """For a flag that looks as if it could be repeated, where the second would replace the first."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, given: argparse.Namespace, value: Any, *_: Any
+    ) -> None:
+        if getattr(given, self.dest) is not None:
+            parser.error(f"{self.option_strings[0]} can be given only once here")
+        setattr(given, self.dest, value)
+
+
 def parse(argv: Sequence[str] | None) -> tuple[argparse.Namespace, dict[str, Any]]:
     """The command's own arguments, and the recipe overrides by dotted key."""
-    arguments, rest = _parser().parse_known_args(argv)
+    arguments, rest = _parser().parse_known_args([*map(_at_home, sys.argv[1:] if argv is None else argv)])
     if rest and "recipe" not in arguments:
         raise InputError(f"{arguments.command} does not take {rest[0]}")
     overrides = {
@@ -65,6 +78,12 @@ def parse(argv: Sequence[str] | None) -> tuple[argparse.Namespace, dict[str, Any
             )
         overrides[key.replace("-", "_")] = _value(text)
     return arguments, overrides
+
+
+def _at_home(word: str) -> str:
+    """A shell does not expand the ~ in `--out=~/x`."""
+    flag, equals, value = word.partition("=") if word.startswith("--") else ("", "", word)
+    return flag + equals + os.path.expanduser(value)  # noqa: PTH111  Path's would tidy any other word.
 
 
 def _value(text: str) -> Any:
@@ -124,7 +143,13 @@ def _parser() -> _Parser:
     tune = command(
         "finetune", "train a VLA for a delay, or fold a run into it", "seed", "bundle", "steps", "max-delay"
     )
-    tune.add_argument("--data", required=True, metavar="PATH", help=f"a run's folder, or {_DATASET}")
+    tune.add_argument(
+        "--data",
+        action="append",
+        required=True,
+        metavar="PATH",
+        help=f"a run's folder, or {_DATASET}; may be repeated",
+    )
     out(tune, "the new bundle's folder; an interrupted training there goes on")
 
     record = command("record", "record demonstrations", "seed", "world", "clock", "teleop")
@@ -156,7 +181,9 @@ def _parser() -> _Parser:
 
     evaluate = command("eval", "score frozen weights, unassisted", *_ON_THE_ROBOT)
     evaluate.add_argument("--episodes", type=int, default=100, help="default: 100")
-    evaluate.add_argument("--against", metavar="BUNDLE", help="another bundle, to take turns with")
+    evaluate.add_argument(
+        "--against", action=_Once, metavar="BUNDLE", help="another bundle, to take turns with"
+    )
     for client in (actor, evaluate, doctor):
         client.add_argument("--server", metavar=_ADDRESS, help="a running `serve` (default: start one)")
 
@@ -204,6 +231,8 @@ def _parser() -> _Parser:
     for sub in (score, judge):
         sub.add_argument("model", metavar="MODEL", help="a bundle's folder, vlm:ID or lerobot:ID")
     for sub in (teach, score, judge):
-        sub.add_argument("--data", required=True, metavar="PATH", help=f"a run's folder, or {_DATASET}")
+        sub.add_argument(
+            "--data", action=_Once, required=True, metavar="PATH", help=f"a run's folder, or {_DATASET}"
+        )
         sub.add_argument("--camera", action="append", default=[], metavar="NAME", help="may be repeated")
     return parser

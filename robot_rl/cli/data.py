@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from robot_rl.data.overview import Overview, overview
+from robot_rl.core.errors import InputError
+from robot_rl.data.overview import Overview, first_cause, overview
 from robot_rl.data.recordings import open_recordings
 
 
@@ -23,6 +24,10 @@ def run(arguments: Namespace, overrides: Mapping[str, Any], announce: Callable[[
         announce(found, f"{_describe(found)}\nDataset: {arguments.out}")
     else:
         source = open_recordings(arguments.path)
+        if source.broken and not source.episodes:
+            raise InputError(
+                f"{arguments.path} has no episode that can be read: {first_cause(source.broken)}"
+            )
         found = overview(source.episodes, source.cameras, source.rate_hz, source.broken)
         announce(found, _describe(found))
 

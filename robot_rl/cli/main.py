@@ -1,6 +1,5 @@
 """The entry point: results go to stdout, everything else to stderr, and errors become exit statuses."""
 
-import signal
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -9,13 +8,11 @@ import msgspec
 
 from robot_rl.cli.arguments import parse
 from robot_rl.cli.process import EXPECTED, log_to_stderr, report
+from robot_rl.core.ending import ending_in_order
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     log_to_stderr()
-    # A script's background jobs inherit SIGINT as ignored, but a robot must always be stoppable.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
     stdout = sys.stdout
 
     def announce(data: object, sentence: str) -> None:
@@ -23,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     try:
         arguments, overrides = parse(argv)
-        with redirect_stdout(sys.stderr):
+        with ending_in_order(), redirect_stdout(sys.stderr):
             # These imports take seconds, so only once the arguments are sound.
             if arguments.command.startswith("data "):
                 from robot_rl.cli.data import run

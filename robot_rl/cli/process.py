@@ -1,10 +1,10 @@
 """What the command and the ROS 2 nodes share as processes: their log, their errors and how servers stop."""
 
 import logging
-import signal
 import sys
 from threading import Event
 
+from robot_rl.core.ending import on_ending_signals
 from robot_rl.core.errors import InputError, LinkError
 
 EXPECTED = InputError, OSError, LinkError
@@ -24,5 +24,4 @@ def report(error: Exception) -> int:
 
 def stop_on_signals(stop: Event) -> None:
     """From here a signal only asks a server's loop to end, so that no update or save is cut in half."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
+    on_ending_signals(lambda *_: stop.set())

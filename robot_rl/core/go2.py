@@ -52,8 +52,9 @@ SPEC = RobotSpec(
     rate_hz=RATE_HZ,
     frame="base",
     state=tuple(channel for group in _GROUPS.values() for channel in group),
+    # A target is where a soft spring rests, and catching a fall takes all of its range at once.
     action=tuple(
-        ActionChannel(name, "rad", low, high, "absolute", name, f"{name}_setpoint", lag=0.7)
+        ActionChannel(name, "rad", low, high, "absolute", name, f"{name}_setpoint", 0.7, high - low)
         for name, low, high in _TARGETS
     ),
     cameras=(),

@@ -4,17 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from robot_rl.core.channels import grippers
 from robot_rl.core.motion import MotionModel
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array
 
 _SWEEP = 8.0
 """Seconds that an absolute channel takes across its range at full deflection."""
-
-
-def grippers(spec: RobotSpec) -> Array:
-    """Which actions open and close something. They are open at their `high`."""
-    return np.array([c.mode == "absolute" and "grip" in c.name.casefold() for c in spec.action])
 
 
 class Jog:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from robot_rl.core.channels import step_limits
 from robot_rl.core.errors import InputError, unknown
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.turning import Turning
@@ -27,6 +28,12 @@ class MotionModel:
                 raise unknown("workspace axis", name, moved)
             if not low < high:
                 raise InputError(f"workspace axis {name!r} needs low < high, not {low} and {high}")
+        for c in spec.action:
+            low, high = workspace.get(c.measured, (-np.inf, np.inf))
+            if c.mode == "absolute" and (low > c.high or high < c.low):
+                raise InputError(
+                    f"workspace axis {c.measured!r} is outside its range, {c.low:g} to {c.high:g} {c.unit}"
+                )
         actions = spec.action
         self._measured = [spec.state_index(c.measured) for c in actions]
         self._setpoint = [spec.state_index(c.setpoint or c.measured) for c in actions]
@@ -34,7 +41,7 @@ class MotionModel:
         self._low = np.array([c.low for c in actions], np.float32)
         self._high = np.array([c.high for c in actions], np.float32)
         self._lag = np.array([c.lag for c in actions], np.float32)
-        self._max_step = np.array([c.max_step or np.inf for c in actions], np.float32)
+        self._max_step = step_limits(spec)
         self._box = np.array([workspace.get(name, (-np.inf, np.inf)) for name in moved], np.float32).T
         self._turnings = [Turning(spec, orientation) for orientation in spec.orientations]
         self._turns = np.isin(range(len(actions)), [turning.columns for turning in self._turnings])
@@ -50,10 +57,51 @@ class MotionModel:
         """The same, from the last command alone: a gripper that was told to squeeze keeps squeezing."""
         return np.where(self._delta, np.float32(0), command)
 
-    def limit_speed(self, state: Array, action: Array) -> Array:
-        """`action` within its channel's range and, if absolute, within one step of the setpoint."""
+    def setpoints(self, state: Array) -> Array:
+        return state[..., self._setpoint]
+
+    def commanded(self, state: Array, command: Array | None) -> Array:
+        """`state`, with the last `command` as each absolute action's setpoint.
+
+        Where a measured value stands in for that, it lags behind: a joint sags, and fingers meet an object.
+        """
+        state = state.copy()
+        if command is not None:
+            state[..., self._setpoint] = np.where(self._delta, self.setpoints(state), command)
+        return state
+
+    def change(self, state: Array, action: Array) -> Array:
+        """How far `action` moves each setpoint. An orientation goes the short way round."""
         hold = self.hold(state)
-        action = np.clip(action, self._low, self._high)
+        change = action - hold
+        for turning in self._turnings:
+            if not turning.delta:
+                part = turning.columns
+                change[..., part] = turning.between(hold[..., part], action[..., part])
+        return change
+
+    def changed(self, state: Array, change: Array) -> Array:
+        """The action that brings about `change`."""
+        hold = self.hold(state)
+        action = hold + change
+        for turning in self._turnings:
+            if not turning.delta:
+                part = turning.columns
+                action[..., part] = turning.turned(hold[..., part], change[..., part])
+        return action
+
+    def allowed(self, setpoints: Array, last: Array | None = None) -> Array:
+        """The nearest setpoints within the ranges and the workspace, or no further outside than `last`."""
+        ranges = np.where(self._delta, [[-np.inf], [np.inf]], [self._low, self._high])
+        low, high = self._box.clip(*ranges)
+        if last is not None:
+            low, high = np.minimum(low, last), np.maximum(high, last)
+        return np.clip(setpoints, low, high)
+
+    def limit_speed(self, state: Array, action: Array) -> Array:
+        """`action` within one step of the setpoint, and within its range or no further outside than that."""
+        hold = self.hold(state)
+        action = np.clip(action, np.minimum(self._low, hold), np.maximum(self._high, hold))
         limited = np.clip(action, hold - self._max_step, hold + self._max_step)
         # A step is measured along the turn: from just under π to just over −π is a short way.
         for turning in self._turnings:

@@ -69,6 +69,23 @@ class Resting(Protocol):
         """An episode has ended or is suspended: keep still until the next command. Must not block."""
 
 
+class ResetGuard(Protocol):
+    """The safety layer, as a reset meets it. Its arrays hold each action's setpoint, also a delta's."""
+
+    def goal(self, setpoints: Array) -> Array:
+        """The nearest pose within the actions' ranges and the workspace."""
+
+    def clear(self, setpoints: Array, last: Array) -> Array:
+        """What may be sent next after `last`. Raises if the operator has stopped: hold, and let it pass."""
+
+
+@runtime_checkable
+class Guarded(Protocol):
+    """What a robot adds if its reset drives it along a path. The actor calls this in place of `reset`."""
+
+    def guarded_reset(self, seed: int, guard: ResetGuard) -> None: ...
+
+
 class Policy(Protocol):
     """A frozen chunking policy, such as a VLA."""
 

@@ -1,5 +1,6 @@
 """What a robot senses and accepts: the contract between a robot, a bundle and a learner."""
 
+import math
 from typing import Annotated, Literal
 
 import msgspec
@@ -36,7 +37,7 @@ class ActionChannel(msgspec.Struct, frozen=True):
     lag: float = 0.0
     """The share of the tracking error that is left after one tick."""
     max_step: float | None = None
-    """How far an absolute action may move the setpoint in one tick."""
+    """How far an absolute action may move the setpoint in one tick. docs/safety.md has the default."""
 
 
 class Orientation(msgspec.Struct, frozen=True):
@@ -82,9 +83,11 @@ class RobotSpec(msgspec.Struct, frozen=True):
                 raise InputError(f"the camera {camera.name!r} needs sides of 1 to {MAX_IMAGE_SIDE} pixels")
         channels: tuple[StateChannel | ActionChannel, ...] = (*self.state, *self.action)
         for channel in channels:
-            if not channel.low < channel.high:
-                raise InputError(f"channel {channel.name!r} needs low < high")
+            if not -math.inf < channel.low < channel.high < math.inf:
+                raise InputError(f"channel {channel.name!r} needs low < high, and both finite")
         for action in self.action:
+            if not (action.max_step or 0) >= 0:
+                raise InputError(f"channel {action.name!r} needs a positive max_step, not {action.max_step}")
             self.state_index(action.measured)
             self.state_index(action.setpoint or action.measured)
         for orientation in self.orientations:

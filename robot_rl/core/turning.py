@@ -26,8 +26,11 @@ class Turning:
 
     def towards(self, start: Array, end: Array, share: Array) -> Array:
         """The orientation that lies `share` of the way from `start` to `end`."""
-        turn = Rotation.from_rotvec((share * self.between(start, end)).reshape(-1, 3))
-        return self._write(turn * self._read(start), start)
+        return self.turned(start, share * self.between(start, end))
+
+    def turned(self, start: Array, turn: Array) -> Array:
+        """The inverse of `between`."""
+        return self._write(Rotation.from_rotvec(turn.reshape(-1, 3)) * self._read(start), start)
 
     def _read(self, values: Array) -> Rotation:
         # Not-a-number is the safety layer's to refuse, and SciPy would raise first.

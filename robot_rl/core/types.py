@@ -19,7 +19,10 @@ Control = Literal["policy", "human", "guide", "hold"]
 """Who chose a tick's command. A `guide` repeats an earlier episode's, and `hold` keeps the robot still."""
 Test = Literal["", "start", "latest"]
 """Which policy a test episode tries, with no noise and no help: the run's first, or its newest."""
-_NO_CRASH = {"speed", "workspace", "invalid_action", "non_finite_state", "stale_observation", "truncated"}
+_NO_CRASH = {
+    *("speed", "workspace", "invalid_action", "non_finite_state", "stale_observation"),
+    *("bad_frame", "frozen_frame", "stalled", "truncated"),
+}
 """The safety layer's violations, and an environment's own time limit."""
 
 
@@ -33,6 +36,8 @@ class Observation:
     """When the oldest part of this was captured, in seconds on the actor's clock."""
     ended: str = ""
     """Why the robot itself ends the episode, such as `fell` or `reflex`. Its next `reset` recovers."""
+    busy: str = ""
+    """Why the robot needs a moment, as while a slow hand closes. It is held, and the episode's time waits."""
 
 
 @dataclass(frozen=True)
@@ -163,13 +168,15 @@ class Outcome(msgspec.Struct, frozen=True):
     verdict: bool | None
     guided_ticks: TickCount = 0
     discarded: bool = False
-    """By the operator. Its ticks stay stored, and nothing learns from them."""
+    """By the operator, or for a `fault`. Its ticks stay stored, and nothing learns from them."""
     test: Test = ""
     operator_ended: bool = False
     done_at: TickCount | None = None
     """The tick at which the learned done first fired, whether or not it could end the episode."""
     done_early: bool = False
     """It fired long before the end, and then took it back. The learner fills in these two."""
+    fault: Text = ""
+    """What went wrong with a sensor, a motor or the computer, if that spoiled the episode."""
 
     @property
     def done_right(self) -> bool:
@@ -182,6 +189,26 @@ class Outcome(msgspec.Struct, frozen=True):
     @property
     def unassisted_success(self) -> bool:
         return bool(self.verdict) and self.human_ticks == self.guided_ticks == 0
+
+
+class Limits(msgspec.Struct, frozen=True):
+    """How far practice may depart from the base policy, for each action and in its units.
+
+    Where one is None, the policy's own holds.
+    """
+
+    correction: Channels | None = None
+    noise: Channels | None = None
+    """The exploration's standard deviation."""
+
+    def fit(self, actions: int) -> bool:
+        given = (values for values in (self.correction, self.noise) if values is not None)
+        return all(len(values) == actions and all(0 <= v < np.inf for v in values) for values in given)
+
+    def under(self, other: "Limits") -> "Limits":
+        """The smaller of the two corrections, and this noise if there is one."""
+        bounds = [each.correction for each in (self, other) if each.correction]
+        return Limits(np.min(bounds, axis=0).tolist() if bounds else None, self.noise or other.noise)
 
 
 class Assessment(msgspec.Struct, frozen=True):

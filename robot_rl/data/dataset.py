@@ -1,15 +1,17 @@
 """The episodes of a LeRobot dataset, read a few rows or one frame at a time."""
 
 import io
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import av
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,11 +19,10 @@ from PIL import Image
 
 from robot_rl.core.errors import InputError
 from robot_rl.core.types import Array, Images
+from robot_rl.data.dataset_columns import Columns, driven_by_a_person, seconds, telling, verdicts, video_times
 from robot_rl.data.dataset_metadata import (
-    DEMONSTRATION,
-    JUDGED,
-    SUCCESS,
     Entry,
+    Feature,
     Info,
     episode_name,
     read_entries,
@@ -40,6 +41,7 @@ _DAMAGE = (
     av.FFmpegError,
     Image.DecompressionBombError,
 )
+_ONE = Feature("float32")
 _BATCH = 16
 """Rows in memory at once. A row may hold images."""
 
@@ -51,6 +53,9 @@ class DatasetEpisode:
     length: int
     success: bool | None
     demonstration: bool
+    human: Array = field(repr=False)
+    """In which frames a person chose the action."""
+    times: Array = field(repr=False)
     _root: Path = field(repr=False)
     _info: Info = field(repr=False)
     _entry: Entry = field(repr=False)
@@ -59,6 +64,10 @@ class DatasetEpisode:
     @property
     def index(self) -> int:
         return self._entry.index
+
+    @property
+    def unassisted(self) -> bool:
+        return bool(self.success) and not self.human.any()
 
     def frames(
         self, indices: Sequence[int] | None = None, cameras: Sequence[str] | None = None
@@ -75,7 +84,7 @@ class DatasetEpisode:
     def _camera(self, key: str, indices: Sequence[int]) -> Iterator[Array]:
         if key in self._entry.videos:
             file, start = self._entry.videos[key]
-            times = start + self.numbers("timestamp")[list(indices), 0]
+            times = start + video_times(self.times, self._info.fps)[list(indices)]
             with _blaming(f"{self.name}: {file}"):
                 yield from decode_video(self._root / file, times.tolist())
             return
@@ -118,10 +127,21 @@ class Dataset:
     broken: dict[str, str]
 
 
-def read_dataset(root: Path) -> Dataset:
+def read_dataset(root: Path, cameras: Collection[str] | None = None) -> Dataset:
+    """What is wrong with any other than the `cameras` that are wanted costs no episode."""
     info = read_info(root)
     entries, broken = read_entries(root, info)
+    unwanted = {key for name, key in info.cameras.items() if cameras is not None and name not in cameras}
+    for name, key in info.cameras.items() if cameras is None else ():
+        files = [root / entry.videos[key][0] for entry in entries if key in entry.videos]
+        if files and not any(map(Path.exists, files)):
+            unwanted.add(key)
+            broken[f"camera {name}"] = "its videos are missing"
+    info = msgspec.structs.replace(
+        info, features={k: f for k, f in info.features.items() if k not in unwanted}
+    )
     tasks, episodes = read_tasks(root, info), []
+    told: list[Columns] = []
     # Episodes that share a file are neighbours, so one file's columns at a time are enough.
     columns_of = lru_cache(1)(lambda file: _small_columns(root / file, info))
     for entry in entries:
@@ -129,26 +149,28 @@ def read_dataset(root: Path) -> Dataset:
             with _blaming(entry.data):
                 columns = columns_of(entry.data)
                 rows = _rows_of(entry, info, columns)
-            own = {key: values[rows] for key, values in columns.items()}
-            for file, start in entry.videos.values():
+                own = {key: values[rows] for key, values in columns.items()}
+                times = seconds(own["timestamp"], info.fps)
+            for file, start in (video for key, video in entry.videos.items() if key not in unwanted):
                 with _blaming(file):
-                    require_video_until(root / file, start + float(own["timestamp"][-1]))
+                    require_video_until(root / file, start + float(video_times(times, info.fps)[-1]))
         except InputError as error:
             broken[episode_name(entry.index)] = str(error)
             continue
         task = tasks.get(own["task_index"][0]) if "task_index" in own else None
-        judged = SUCCESS in own and (JUDGED not in own or own[JUDGED].any())
+        told.append(own)
+        shown, human = driven_by_a_person(own)
         episodes.append(
             DatasetEpisode(
                 episode_name(entry.index),
                 task or next(iter(entry.tasks), ""),
                 entry.length,
-                bool((own[SUCCESS] > 0).any()) if judged else None,
-                DEMONSTRATION not in own or bool(own[DEMONSTRATION].all()),
-                *(root, info, entry, rows.start),
+                None,
+                *(shown, human, times, root, info, entry, rows.start),
             )
         )
-    return Dataset(info, episodes, dict(sorted(broken.items())))
+    judged = [replace(e, success=success) for e, success in zip(episodes, verdicts(told), strict=True)]
+    return Dataset(info, judged, dict(sorted(broken.items())))
 
 
 def _small_columns(path: Path, info: Info) -> dict[str, Array]:
@@ -159,7 +181,10 @@ def _small_columns(path: Path, info: Info) -> dict[str, Array]:
         for key in ("episode_index", "timestamp", *images):
             if key not in present:
                 raise InputError(f"it has no column {key}")
-        wanted = ("episode_index", "timestamp", "task_index", SUCCESS, JUDGED, DEMONSTRATION)
+        single = [
+            key for key in present if math.prod(n or 1 for n in info.features.get(key, _ONE).shape) == 1
+        ]
+        wanted = ("episode_index", "timestamp", "task_index", *telling(single))
         table = file.read([key for key in wanted if key in present], use_threads=False)
     return {key: np.array(table[key].to_pylist(), float).reshape(len(table)) for key in table.column_names}
 

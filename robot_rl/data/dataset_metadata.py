@@ -17,12 +17,18 @@ INFO = "meta/info.json"
 MAX_TEXT_BYTES = 2**28
 MAX_EPISODES = 10**6
 _VERSIONS = ("v2.0", "v2.1", "v3.0")
+_V2_PATHS = (
+    "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet",
+    "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4",
+)
 _TEMPLATE = re.compile(r"([^{}]|\{[a-z_]+(:\d{0,2}d)?\})*")
 _log = logging.getLogger(__name__)
 
 STATE, ACTION, CAMERA_PREFIX = "observation.state", "action", "observation.images."
 SUCCESS, JUDGED, DEMONSTRATION = "next.success", "judged", "demonstration"
 INTERVENTION = "intervention"
+POSITION = ".pos"
+"""LeRobot's robots put this after the name of each joint."""
 
 
 class Feature(msgspec.Struct, frozen=True):
@@ -36,7 +42,12 @@ class Feature(msgspec.Struct, frozen=True):
     def is_camera(self) -> bool:
         details = self.info or self.video_info or {}
         depth = details.get("is_depth_map") or details.get("video.is_depth_map")
-        return self.dtype in ("video", "image") and not depth
+        deep = re.match(r"gray1\d", str(details.get("video.pix_fmt")))
+        return self.dtype in ("video", "image") and not (depth or deep)
+
+    @property
+    def is_colour(self) -> bool:
+        return len(self.shape) == 3 and bool({3, 4} & {self.shape[0], self.shape[2]})
 
     @property
     def channels(self) -> list[str] | None:
@@ -60,6 +71,7 @@ class Info(_Header, frozen=True):
     features: dict[str, Feature]
     data_path: str
     video_path: str | None = None
+    robot_type: str | None = None
     chunks_size: PositiveCount = 1000
     total_episodes: Annotated[int, msgspec.Meta(ge=0, le=MAX_EPISODES)] = 0
 
@@ -70,7 +82,12 @@ class Info(_Header, frozen=True):
     @property
     def cameras(self) -> dict[str, str]:
         """Each camera's feature, by its name: that of the feature without the usual prefix."""
-        keys = [key for key, feature in self.features.items() if feature.is_camera]
+        # Before LeRobot had a flag for depth, only its name and its one channel told it from a camera.
+        keys = [
+            k
+            for k, f in self.features.items()
+            if f.is_camera and (f.is_colour or "depth" not in k.casefold())
+        ]
         short = {key.removeprefix(CAMERA_PREFIX).removeprefix("observation."): key for key in keys}
         return short if len(short) == len(keys) else {key: key for key in keys}
 
@@ -138,7 +155,7 @@ def read_entries(root: Path, info: Info) -> tuple[list[Entry], dict[str, str]]:
             damage[where] = str(error)
             continue
         try:
-            entries[row.episode_index] = _entry(info, row, fields)
+            entries[row.episode_index] = _entry(root, info, row, fields)
         except KeyError as error:
             broken[episode_name(row.episode_index)] = f"{where} does not give {error}"
         except (ValueError, TypeError) as error:
@@ -168,7 +185,7 @@ def read_tasks(root: Path, info: Info) -> dict[int, str]:
         return {}
 
 
-def _entry(info: Info, row: _Row, fields: dict[str, Any]) -> Entry:
+def _entry(root: Path, info: Info, row: _Row, fields: dict[str, Any]) -> Entry:
     def path(template: str | None, prefix: str, key: str = "") -> str:
         if template is None:
             raise InputError(f"{INFO} has videos and no video_path")
@@ -177,6 +194,11 @@ def _entry(info: Info, row: _Row, fields: dict[str, Any]) -> Entry:
         else:
             index = row.episode_index
             place = {"episode_index": index, "episode_chunk": index // info.chunks_size}
+            # Converters from v3 leave its templates behind, with the files under either version's names.
+            place |= {"file_index": index, "chunk_index": place["episode_chunk"]}
+            stated, usual = (t.format(video_key=key, **place) for t in (template, _V2_PATHS[bool(key)]))
+            if not (root / require_inside(stated)).exists() and (root / require_inside(usual)).exists():
+                return usual
         return require_inside(template.format(video_key=key, **place))
 
     videos = {

@@ -6,19 +6,24 @@ from typing import Any
 import msgspec
 
 from robot_rl.core.bounds import PositiveCount
+from robot_rl.core.errors import InputError
+from robot_rl.core.types import Limits
 from robot_rl.data.bundle import Bundle, Part
 
 _PART = "defaults"
 
 
 class _Stored(msgspec.Struct):
-    max_ticks: PositiveCount
+    max_ticks: PositiveCount | None = None
+    limits: Limits = Limits()
 
 
 @dataclass(frozen=True)
 class Defaults:
     values: dict[str, Any]
     """By recipe key. One that differs between actions is a table by action, in the robot's units."""
+    limits: Limits = Limits()  # noqa: RUF009  It is frozen.
+    """Given ones too."""
 
     @property
     def max_ticks(self) -> int | None:
@@ -26,7 +31,8 @@ class Defaults:
 
     def parts(self) -> dict[str, Part]:
         """What a bundle needs of them to run as it has practised."""
-        return {_PART: Part(_PART, {"max_ticks": self.max_ticks}, {})} if self.max_ticks else {}
+        stored = _Stored(self.max_ticks, self.limits)
+        return {} if stored == _Stored() else {_PART: Part(_PART, msgspec.to_builtins(stored), {})}
 
     def table(self) -> str:
         rows = (f"  {key} = {_shown(value)}" for key, value in self.values.items())
@@ -34,8 +40,10 @@ class Defaults:
 
     @staticmethod
     def of(bundle: Bundle) -> "Defaults":
-        known = _PART in bundle.parts
-        return Defaults({"actor.max_ticks": bundle.part(_PART, _PART, _Stored)[1].max_ticks} if known else {})
+        stored = bundle.part(_PART, _PART, _Stored)[1] if _PART in bundle.parts else _Stored()
+        if not stored.limits.fit(len(bundle.spec.action)):
+            raise InputError("the bundle's limits need a finite number of at least 0 for each action")
+        return Defaults({"actor.max_ticks": stored.max_ticks} if stored.max_ticks else {}, stored.limits)
 
 
 def _shown(value: object) -> str:

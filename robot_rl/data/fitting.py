@@ -1,14 +1,23 @@
 """Whether a LeRobot dataset was recorded on this robot, and its numbers as the robot orders them."""
 
 import math
+import re
 
 import numpy as np
 
+from robot_rl.core.channels import positions
 from robot_rl.core.errors import InputError
+from robot_rl.core.fit import unit_mismatch
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Images
 from robot_rl.data.dataset import DatasetEpisode
-from robot_rl.data.dataset_metadata import ACTION, STATE, Info
+from robot_rl.data.dataset_columns import require_steady
+from robot_rl.data.dataset_metadata import ACTION, POSITION, STATE, Info
+
+_SCALE = 20.0
+"""Deltas that add up to so many times less than the robot moved are in larger units."""
+_ASTRAY = 0.1
+"""Of a position's range."""
 
 
 def require_fit(source: str, info: Info, spec: RobotSpec) -> None:
@@ -20,13 +29,17 @@ def require_fit(source: str, info: Info, spec: RobotSpec) -> None:
     cameras = [camera.name for camera in spec.cameras]
     if not set(cameras) <= set(info.cameras):
         raise mismatch("the list of cameras", list(info.cameras), cameras)
+    if _family(info.robot_type or "") and _family(spec.name) not in ("", _family(info.robot_type or "")):
+        raise mismatch("robot_type", info.robot_type, spec.name)
     for key, channels in ((STATE, spec.state), (ACTION, spec.action)):
         if key not in info.features:
             raise InputError(f"{source} does not fit the robot: it has no {key}")
-        feature = info.features[key]
-        if feature.shape != (len(channels),):
-            raise mismatch(f"the shape of {key}", list(feature.shape), [len(channels)])
-        names, wanted = feature.channels or (), [channel.name for channel in channels]
+        wanted = [channel.name for channel in channels]
+        names = _names(info, key, wanted)
+        if key == STATE and set(wanted) <= set(names):
+            continue  # Further sensors are left out.
+        if (shape := info.features[key].shape) != (len(channels),):
+            raise mismatch(f"the shape of {key}", list(shape), [len(channels)])
         for index, name in enumerate(names if sorted(names) != sorted(wanted) else ()):
             if name != wanted[index]:
                 raise mismatch(f"the name of {key}[{index}]", name, wanted[index])
@@ -36,25 +49,52 @@ def states_and_actions(episode: DatasetEpisode, info: Info, spec: RobotSpec) -> 
     """In the robot's order. A dataset that names no channels is taken to be in that order."""
     if episode.length < 2:
         raise InputError("one frame shows no step")
-    states, actions = (episode.numbers(key).astype(np.float32) for key in (STATE, ACTION))
-    for key, values, size in ((STATE, states, len(spec.state)), (ACTION, actions, len(spec.action))):
-        if values.shape[1] != size:
-            raise InputError(f"{key} has {values.shape[1]} numbers, the robot's has {size}")
-        for frame, _ in np.argwhere(~np.isfinite(values)):
-            raise InputError(f"{key} is not finite in frame {frame}")
-    if names := info.features[STATE].channels:
-        states = states[:, [names.index(channel.name) for channel in spec.state]]
-    if names := info.features[ACTION].channels:
-        actions = actions[:, [names.index(channel.name) for channel in spec.action]]
-    # A dataset states no units. A leader arm may overshoot a little, but degrees for radians overshoot a lot.
-    for channel, values in zip(spec.action, actions.T, strict=True):
-        width = channel.high - channel.low
-        for value in values[(values < channel.low - width) | (values > channel.high + width)]:
-            raise InputError(
-                f"action {channel.name} is {value:g}, far outside the robot's "
-                f"{channel.low:g} to {channel.high:g} {channel.unit}; are the units the same?"
-            )
+    require_steady(episode.times, info.fps)
+    states, actions = (
+        _ordered(episode, info, key, [channel.name for channel in channels])
+        for key, channels in ((STATE, spec.state), (ACTION, spec.action))
+    )
+    # Some converters fill the action with the same frame's state, which says "stay" while the robot moves.
+    measured = states[:, [spec.state_index(channel.measured) for channel in spec.action]]
+    copied = (actions == measured).all(axis=0) & [channel.mode == "absolute" for channel in spec.action]
+    actions = np.where(copied, np.concatenate([measured[1:], measured[-1:]]), actions)
+    if cause := unit_mismatch(spec, states, actions) or _unrelated(spec, measured, actions):
+        raise InputError(f"its units are not the robot's: {cause}")
     return states, actions
+
+
+def _unrelated(spec: RobotSpec, measured: Array, actions: Array) -> str:
+    """Whether the actions are not what moved the robot: deltas in other units, or deltas for positions."""
+    for channel, placed, state, action in zip(
+        spec.action, positions(spec), measured.T, actions.T, strict=True
+    ):
+        width, asked, made = channel.high - channel.low, np.abs(action).sum(), np.ptp(state)
+        if channel.mode == "delta" and made > max(width, _SCALE * asked) and asked:
+            return f"action {channel.name} adds up to {asked:.3g}, and {channel.measured} moves by {made:.3g}"
+        if placed and (away := np.median(np.abs(action[:-1] - state[1:]))) > max(_ASTRAY * width, made):
+            return f"action {channel.name} stays {away:.3g} {channel.unit} from where the robot then is"
+    return ""
+
+
+def _ordered(episode: DatasetEpisode, info: Info, key: str, wanted: list[str]) -> Array:
+    values, names = episode.numbers(key).astype(np.float32), _names(info, key, wanted) or wanted
+    if values.shape[1] != len(names):
+        raise InputError(f"{key} has {values.shape[1]} numbers, the robot's has {len(wanted)}")
+    values = values[:, [names.index(name) for name in wanted]]
+    for frame, _ in np.argwhere(~np.isfinite(values)):
+        raise InputError(f"{key} is not finite in frame {frame}")
+    return values
+
+
+def _names(info: Info, key: str, robots: list[str]) -> list[str]:
+    return [
+        name if name in robots else name.removesuffix(POSITION) for name in info.features[key].channels or ()
+    ]
+
+
+def _family(robot_type: str) -> str:
+    """Of one of LeRobot's arms, whose joints have the same names whatever their build."""
+    return re.sub(r"so10[01]", "so", robot_type) if robot_type.endswith("_follower") else ""
 
 
 def require_size(images: Images, spec: RobotSpec) -> None:

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from robot_rl.core.errors import InputError
+from robot_rl.core.motion import MotionModel
 from robot_rl.core.spec import RobotSpec, require_match
 from robot_rl.core.types import Array
 from robot_rl.data.dataset import DatasetEpisode, read_dataset
-from robot_rl.data.dataset_metadata import INTERVENTION, Info
+from robot_rl.data.dataset_metadata import Info
 from robot_rl.data.fitting import require_fit, states_and_actions
 from robot_rl.data.hub import locate_dataset
 from robot_rl.data.run import RunFolder
@@ -35,27 +36,28 @@ def open_logs(source: str, spec: RobotSpec) -> tuple[list[Logged], dict[str, str
     if folder.store.is_file():
         run = read_run(folder)
         require_match(run.spec, spec, f"the run {source}")
-        return [(episode, partial(_run_log, episode)) for episode in run.episodes], dict(run.broken)
-    dataset = read_dataset(locate_dataset(source))
+        return [(episode, partial(run_log, episode, spec)) for episode in run.episodes], dict(run.broken)
+    dataset = read_dataset(locate_dataset(source), [camera.name for camera in spec.cameras])
     require_fit(source, dataset.info, spec)
     return [(e, partial(_dataset_log, e, dataset.info, spec)) for e in dataset.episodes], dict(dataset.broken)
 
 
-def _run_log(episode: RunEpisode) -> Log:
+def run_log(episode: RunEpisode, spec: RobotSpec) -> Log:
+    """A tick in which the robot was held for a faulty reading has the nearest sound state, and a hold."""
     if episode.length < 2:
         raise InputError("one frame shows no step")
-    rows = []
-    for tick in episode.ticks():
-        if tick.executed is None or not np.isfinite([*tick.state, *tick.executed]).all():
-            raise InputError(f"tick {tick.index} has no finite state and command")
-        rows.append((tick.state, tick.executed, tick.control == "human"))
-    states, executed, human = zip(*rows, strict=True)
-    return Log(np.array(states, np.float32), np.array(executed, np.float32), np.array(human))
+    ticks = [(tick.state, tick.executed, tick.control) for tick in episode.ticks()]
+    states = np.array([state for state, _, _ in ticks], np.float32)
+    sound: Array = np.isfinite(states).min(axis=1)
+    for index, (_, executed, control) in enumerate(ticks):
+        whole = sound[index] and executed is not None and np.isfinite(executed).all()
+        if not whole and (control != "hold" or not sound.any()):
+            raise InputError(f"tick {index} has no finite state and command")
+    states = states[np.maximum.accumulate(np.where(sound, np.arange(len(sound)), sound.argmax()))]
+    holds = MotionModel(spec).hold(states)
+    sent = [executed or hold for (_, executed, _), hold in zip(ticks, holds, strict=True)]
+    return Log(states, np.array(sent, np.float32), np.array([control == "human" for _, _, control in ticks]))
 
 
 def _dataset_log(episode: DatasetEpisode, info: Info, spec: RobotSpec) -> Log:
-    """Only our own exports tell demonstrations from practice, and they have the takeover flags."""
-    human: Array = np.full(episode.length, episode.demonstration)
-    if INTERVENTION in info.features and not episode.demonstration:
-        human = episode.numbers(INTERVENTION)[:, 0] > 0
-    return Log(*states_and_actions(episode, info, spec), human)
+    return Log(*states_and_actions(episode, info, spec), episode.human)

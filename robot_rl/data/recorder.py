@@ -6,19 +6,26 @@ from pathlib import Path
 from typing import Any
 
 from robot_rl.core.types import Outcome, Tick
+from robot_rl.data.journal import Journal
 from robot_rl.data.store import EpisodeStore
 
 
 class Recorder:
-    """A thread does the writing, so that the control loop never waits for the disk."""
+    """A thread does the writing, so that the control loop never waits for the disk.
+
+    While the disk is full, ticks wait in memory.
+    """
 
     def __init__(self, path: Path) -> None:
         self._writer = ThreadPoolExecutor(1, "recorder")
         self._store = self._writer.submit(EpisodeStore, path).result()
+        self._journal = Journal(path.parent)
         self._pending: list[Future[Any]] = []
 
-    def next_episode(self, actor: str) -> int:
-        return self._writer.submit(self._store.next_episode, actor).result()
+    def hindrance(self) -> str:
+        """Between episodes: why the last is not on disk yet, if it is not."""
+        self._writer.submit(self._journal.retry).result()
+        return self._journal.trouble
 
     def send(self, tick: Tick) -> None:
         self._write(self._store.add_tick, tick)
@@ -30,7 +37,6 @@ class Recorder:
         return False
 
     def finish(self, outcome: Outcome) -> None:
-        self._flush()  # An outcome says that all of its ticks are there.
         self._write(self._store.add_outcome, outcome)
         self._flush()
 
@@ -38,12 +44,14 @@ class Recorder:
         self._write(self._store.replace_outcome, outcome)
 
     def close(self) -> None:
-        self._write(self._store.close)
+        self._pending += [self._writer.submit(step) for step in (self._journal.flush, self._store.close)]
         self._writer.shutdown()
         self._flush()
+        if self._journal.trouble:
+            raise OSError(f"{self._journal.trouble}; the last episode is not saved")
 
     def _write(self, method: Callable[..., Any], *arguments: Any) -> None:
-        self._pending.append(self._writer.submit(method, *arguments))
+        self._pending.append(self._writer.submit(self._journal.write, method, *arguments))
 
     def _flush(self) -> None:
         while self._pending:

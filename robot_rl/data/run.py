@@ -17,6 +17,10 @@ class RunFolder:
         return self.root / "episodes.sqlite"
 
     @property
+    def spool(self) -> Path:
+        return self.root / "spool"
+
+    @property
     def bundle(self) -> Path:
         return self.root / "bundle"
 

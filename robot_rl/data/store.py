@@ -1,6 +1,7 @@
 """The episode store: every tick, outcome and label of a run, in one SQLite file. See docs/formats.md."""
 
 import errno
+import os
 import secrets
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -16,6 +17,7 @@ from robot_rl.core.errors import InputError
 from robot_rl.core.types import Array, Outcome, Tick
 from robot_rl.data.arrays import read_arrays
 from robot_rl.data.files import require_format
+from robot_rl.data.run import RunFolder
 
 FORMAT = 1
 _SCHEMA = f"""
@@ -62,11 +64,30 @@ class EpisodeStore:
             failing.pop_all()
 
     def identity(self) -> str:
-        """The first learner to ask gives the run its id, by which actors know their spools."""
+        """The first learner to ask gives the run its id, by which actors know their spools.
+
+        A copy of a run that is still there gets a new one, or it would take the original's spools.
+        """
         if not self._all("SELECT 1 FROM sqlite_master WHERE name = 'run'", int):
             with self._checked():
                 self._db.executescript(_LEARNERS_SCHEMA.format(secrets.token_hex(8)))
-        return "".join(self._all("SELECT id FROM run", str))
+        self._change("CREATE TABLE IF NOT EXISTS home (path BLOB NOT NULL)")
+        here, homes = (
+            self._path.resolve(),
+            [Path(os.fsdecode(p)) for p in self._all("SELECT path FROM home", bytes)],
+        )
+        known = "".join(self._all("SELECT id FROM run", str))
+        if homes == [here]:
+            return known
+        copied = any(os.path.isfile(home) and not home.samefile(here) for home in homes)  # noqa: PTH113
+        own = secrets.token_hex(8) if copied else known
+        with self._checked(), self._db:
+            self._db.execute("UPDATE run SET id = ?", [own])
+            self._db.execute("DELETE FROM home")
+            self._db.execute("INSERT INTO home VALUES (?)", [os.fsencode(here)])
+        for spool in RunFolder(here.parent).spool.glob(f"{known}-*") if copied else ():
+            spool.rename(spool.with_name(spool.name.replace(known, own, 1)))  # These were copied with it.
+        return own
 
     def add_turn(self, actor: str, turn: int, first_episode: int) -> None:
         self._change("INSERT OR IGNORE INTO turns VALUES (?, ?, ?)", actor, turn, first_episode)

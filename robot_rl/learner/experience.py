@@ -10,6 +10,7 @@ from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Outcome, Tick
 from robot_rl.learner.embedding import EpisodeKey
 from robot_rl.policies.residual import Corrector
+from robot_rl.policies.units import Units
 from robot_rl.rl.replay import Replay
 
 SKIPPED = -1
@@ -45,6 +46,18 @@ class Experience:
     def outcomes(self) -> list[Outcome]:
         """Without the discarded and the retired."""
         return [e.outcome for e in self.episodes.values() if e.outcome and not e.outcome.discarded]
+
+    def demonstrated_units(self) -> Units | None:
+        ticks = [
+            (state, action)
+            for episode in map(self.episodes.__getitem__, self._shown)
+            for state, action, human in zip(episode.states, episode.executed, episode.human, strict=True)
+            if human
+        ]
+        if not ticks:
+            return None
+        (units := Units(self._spec)).measure(*map(np.array, zip(*ticks, strict=True)))
+        return units
 
     def length(self, key: EpisodeKey) -> int:
         return len(self.episodes[key].rows) if key in self.episodes else self.retired.get(key, 0)

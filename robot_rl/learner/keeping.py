@@ -10,8 +10,8 @@ from robot_rl.core.errors import InputError
 from robot_rl.core.records import worse_than_start
 from robot_rl.data.bundle import Bundle, Part
 from robot_rl.data.checkpoints import LEARNER, best_success, load_if_whole, save_checkpoint, saved_states
+from robot_rl.data.journal import Journal
 from robot_rl.data.run import RunFolder
-from robot_rl.learner.journal import Journal
 from robot_rl.learner.labelling import Labeller
 from robot_rl.learner.refitting import Refits
 from robot_rl.learner.roster import Roster

@@ -113,7 +113,8 @@ class Reception:
             turn=turn,
             replaced=roster.replaced(name, turn),
             fitting=learner.holds_up(join.lockstep),
-            max_ticks=learner.max_ticks,
+            max_ticks=learner.defaults.max_ticks,
+            limits=learner.defaults.limits,
         )
 
     def _forget(self, name: str, turn: int) -> None:
@@ -163,7 +164,8 @@ class Reception:
             *health,
             replaced,
             learner.holds_up(peer.lockstep),
-            learner.max_ticks,
+            learner.defaults.max_ticks,
+            learner.defaults.limits,
         )
 
     def _filed[Record: (Tick, Outcome)](self, peer: _Peer, record: Record) -> Record:

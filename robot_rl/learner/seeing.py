@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from threading import Event
 from typing import Annotated, Literal
 
@@ -11,6 +11,8 @@ import msgspec
 import numpy as np
 
 from robot_rl.core.errors import InputError
+from robot_rl.core.pauses import hesitations
+from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Tick
 from robot_rl.data.bundle import Part
 from robot_rl.data.frames import decode_frames
@@ -115,7 +117,7 @@ class Seeing:
         for key, episode in self._experience.episodes.items():
             outcome, track, kept = episode.outcome, self._tracks[key], np.array(episode.rows) != SKIPPED
             if outcome and outcome.verdict is not None and not outcome.discarded and kept.sum() > 1:
-                examples[key] = Example(
+                examples[key] = example = Example(
                     pictures=np.asarray(track.pictures),
                     ticks=np.flatnonzero(kept),
                     instruction=track.instruction,
@@ -126,6 +128,8 @@ class Seeing:
                     demonstration=outcome.demonstration,
                     success=outcome.verdict,
                 )
+                if outcome.demonstration:
+                    examples[key] = replace(example, idle=_hesitations(self.encoder.spec, example))
         return examples
 
     def _fit(
@@ -162,3 +166,7 @@ class Seeing:
             encoder.drives.fill_(True)
         features = {key: encoder.encode_all(e.pictures, e.instruction) for key, e in examples.items()}
         return Refit(encoder, features, losses)
+
+
+def _hesitations(spec: RobotSpec, shown: Example) -> Array:
+    return hesitations(spec, shown.state, shown.action, lambda row: list(shown.pictures[shown.ticks[row]]))

@@ -16,13 +16,13 @@ from robot_rl.data.bundle import Bundle
 from robot_rl.data.defaults import Defaults
 from robot_rl.data.files import write_json
 from robot_rl.data.frames import require_frames
+from robot_rl.data.journal import Journal
 from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
 from robot_rl.learner.board import Board
 from robot_rl.learner.chores import Chore
 from robot_rl.learner.embedding import EpisodeKey
 from robot_rl.learner.experience import SKIPPED, Experience
-from robot_rl.learner.journal import Journal
 from robot_rl.learner.keeping import Keeper
 from robot_rl.learner.labelling import Labeller
 from robot_rl.learner.publishing import Publisher
@@ -90,7 +90,7 @@ class Learner:
         self._securing = Chore(self._secure, 0.05)
         self._encoder_due, self._trusted, self._lockstep, self._settling = False, False, False, 0
         self.publisher = Publisher(agent.policy, seeing, self._keeper)
-        self.max_ticks: int | None = None
+        self.defaults = derive([], None)
         self._resume()
 
     @property
@@ -273,9 +273,10 @@ class Learner:
 
     def _take_defaults(self) -> None:
         shown = [o.ticks for o in self._experience.outcomes if o.demonstration and o.verdict]
-        defaults = self._derive(shown, self._seeing.encoder.units if self._seeing else None)
+        units = self._seeing.encoder.units if self._seeing else self._experience.demonstrated_units()
+        defaults = self.defaults = self._derive(shown, units)
         gamma = defaults.values.get("learner.gamma", self._config.gamma)
-        self._config, self.max_ticks = replace(self._config, gamma=gamma), defaults.max_ticks
+        self._config = replace(self._config, gamma=gamma)
         self._keeper.extra = defaults.parts()
         self.journal.write(write_json, self._run.defaults, defaults.values)
         if defaults.values:

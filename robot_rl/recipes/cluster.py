@@ -20,6 +20,7 @@ from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
 from robot_rl.recipes.config import Recipe
 from robot_rl.recipes.placed import PolicyHost, RemoteEmbedder, RewardHost, Terms, act
+from robot_rl.recipes.runs import settled
 from robot_rl.recipes.servers import serve_learner
 from robot_rl.transport.addresses import require_address
 from robot_rl.transport.keys import SERVER, make_keys
@@ -48,6 +49,7 @@ class Result:
 
 def train_on_cluster(recipe: Recipe, out: Path, head: str, bind: str, layout: Layout) -> Result:
     """Returns when each actor has done the recipe's episodes. A run that is already in `out` goes on."""
+    recipe = settled(RunFolder(out.resolve()), recipe)
     _require_placeable(recipe, layout)
     require_address(bind, recipe.link.keys)
     names, run, stop = [f"sim-{number}" for number in range(layout.actors)], RunFolder(out.resolve()), Event()

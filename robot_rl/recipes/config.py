@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from operator import attrgetter
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -29,6 +29,7 @@ from robot_rl.transport.config import LinkConfig
 
 FORMAT = 1
 SHIPPED, BLANK = "shipped:", "blank:"
+BUNDLES_POLICY = "robot_rl.policies.loading:load_vla"
 _BUNDLES = Path(__file__).parent / "bundles"
 AUTO_KEYS = (
     *("actor.max_ticks", "actor.exploration", "residual.scale", "done.frames", "practice.refit_every"),
@@ -42,9 +43,26 @@ AUTO_KEYS = (
 class Plugin(msgspec.Struct, frozen=True):
     name: str = msgspec.field(name="class")
     options: dict[str, Any] = {}
+    members: ClassVar[tuple[str, ...]] = ()
+    """What it must have."""
 
     def __call__(self, *args: Any) -> Any:
-        return construct(self.name, *args, options=self.options)
+        made = construct(self.name, *args, options=self.options)
+        if missing := [member for member in self.members if not hasattr(made, member)]:
+            raise InputError(f"{self.name} has no {' and no '.join(missing)}; see docs/extending.md")
+        return made
+
+
+class RobotPlugin(Plugin, frozen=True):
+    members = "spec", "reset", "observe", "command", "close"
+
+
+class TeleopPlugin(Plugin, frozen=True):
+    members = "begin", "poll", "verdict", "close"
+
+
+class PolicyPlugin(Plugin, frozen=True):
+    members = "spec", "version", "timing", "predict"
 
 
 class DoneConfig(msgspec.Struct, frozen=True):
@@ -100,9 +118,9 @@ class ServeConfig(msgspec.Struct, frozen=True):
 
 
 class Recipe(msgspec.Struct, frozen=True):
-    robot: Plugin
-    teleop: Plugin
-    policy: Plugin
+    robot: RobotPlugin
+    teleop: TeleopPlugin
+    policy: PolicyPlugin
     reward: Plugin
     bundle: str = ""
     format: int = FORMAT
@@ -168,11 +186,11 @@ class Recipe(msgspec.Struct, frozen=True):
                 "the recipe names no bundle; give --bundle, or make one with `robot-rl train` or `finetune`"
             )
         if self.bundle == BLANK:
-            blank = blank_bundle(spec := self._describe_robot())
+            blank = blank_bundle(spec := self.describe_robot())
             return Bundle(spec, {**blank.parts, "encoder": self._encoder(spec)}) if spec.cameras else blank
         if not is_checkpoint(self.bundle):
             return find_bundle(self.bundle)
-        config, spec = self.lerobot, self._describe_robot()
+        config, spec = self.lerobot, self.describe_robot()
         vla = lerobot_part(self.bundle, Names(config.cameras, config.state, config.action))
         return Bundle(spec, {"encoder": self._encoder(spec), "vla": vla})
 
@@ -187,11 +205,11 @@ class Recipe(msgspec.Struct, frozen=True):
         donor.kind("encoder")
         return donor.parts["encoder"]
 
-    def _describe_robot(self) -> RobotSpec:
+    def describe_robot(self) -> RobotSpec:
         if not hasattr(load_class(self.robot.name), "describe"):
             raise InputError(
-                f"{self.bundle} does not state its robot, so {self.robot.name} needs a static "
-                "method describe(**options) that returns its RobotSpec"
+                f"{self.bundle or 'a LeRobot dataset'} does not state its robot, so {self.robot.name} "
+                "needs a static method describe(**options) that returns its RobotSpec"
             )
         spec = construct(f"{self.robot.name}.describe", options=self.robot.options)
         return cropped_spec(spec, self.cameras.crops)

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from robot_rl.core.channels import positions, step_limits
 from robot_rl.core.spec import RobotSpec
+from robot_rl.core.types import Array, Limits
 from robot_rl.data.defaults import Defaults
 from robot_rl.policies.fitted_corrector import NOISE, RESIDUAL
 from robot_rl.policies.units import Units
@@ -16,6 +18,8 @@ DEMONSTRATION_S = 60.0
 _SPARE_S, _DONE_S, _RETURN_S = 2.0, 0.3, 0.4
 _HORIZON = 0.7
 """The discount's horizon, 1 / (1 - γ), as a share of the median demonstration."""
+_POSITION_STEPS, _DELTA_STEPS = 0.2, 4.0
+"""On a frozen encoder, `residual.scale` and `actor.exploration` by default count so many steps as 1."""
 _WITH_A_FITTED_ENCODER = {
     "practice.refit_every": 5,
     "learner.updates_per_tick": 1,
@@ -37,18 +41,53 @@ def from_spec(spec: RobotSpec) -> dict[str, Any]:
     }
 
 
-def derive(recipe: Recipe, spec: RobotSpec, lengths: Sequence[int], units: Units | None) -> Defaults:
-    """From the demonstrations' `lengths` in ticks and, with a fitted encoder, their sizes of motion."""
+def derive(
+    recipe: Recipe, spec: RobotSpec, fitted: bool, lengths: Sequence[int], units: Units | None
+) -> Defaults:
+    """From the demonstrations' `lengths` in ticks and their sizes of motion, as far as those are known."""
     values: dict[str, Any] = {}
     if lengths:
         usual = max(1.0, float(np.median(lengths)))
         longest = np.clip(1.25 * max(lengths), 2 * usual, 3 * usual)
         values["actor.max_ticks"] = round(longest + _SPARE_S * spec.rate_hz)
-        if units:
+        if fitted:
             values["learner.gamma"] = round(max(0.9, 1 - 1 / (_HORIZON * usual)), 5)
-    if units:
-        steps = dict(zip((channel.name for channel in spec.action), units.step.tolist(), strict=True))
-        for key, share in (("actor.exploration", NOISE), ("residual.scale", RESIDUAL)):
-            values[key] = {name: float(f"{share * step:.3g}") for name, step in steps.items()}
-        values |= from_spec(spec)
-    return Defaults({key: value for key, value in values.items() if recipe.leaves(key)})
+    limits = given_limits(recipe, spec)
+    if fitted and units:
+        sizes = Limits(*((share * units.step).tolist() for share in (RESIDUAL, NOISE)))
+        values |= _by_key(spec, sizes) | from_spec(spec)
+    elif not fitted and (sizes := _frozen_limits(recipe, spec, units)) != Limits():
+        limits = Limits(limits.correction or sizes.correction, limits.noise or sizes.noise)
+        values |= _by_key(spec, sizes)
+    return Defaults({key: value for key, value in values.items() if recipe.leaves(key)}, limits)
+
+
+def given_limits(recipe: Recipe, spec: RobotSpec) -> Limits:
+    """Those that the recipe states, in shares of half an action's range."""
+    shares = {"residual.scale": recipe.residual.scale, "actor.exploration": recipe.actor.exploration}
+    sizes = (None if recipe.leaves(key) else (share * _radii(spec)).tolist() for key, share in shares.items())
+    return Limits(*sizes)
+
+
+def _frozen_limits(recipe: Recipe, spec: RobotSpec, units: Units | None) -> Limits:
+    """Half the range suits a switch, and a delta that the demonstrations use most of, but no joint."""
+    steps, radii = units.step.numpy() if units else step_limits(spec), _radii(spec)
+    delta = [channel.mode == "delta" for channel in spec.action]
+    sizes = np.select([positions(spec), delta], [_POSITION_STEPS * steps, _DELTA_STEPS * steps], radii)
+    if (sizes >= 0.999 * radii).all():
+        return Limits()
+    shares = recipe.residual.scale, recipe.actor.exploration
+    return Limits(*((share * np.minimum(sizes, radii)).tolist() for share in shares))
+
+
+def _radii(spec: RobotSpec) -> Array:
+    return np.array([(channel.high - channel.low) / 2 for channel in spec.action])
+
+
+def _by_key(spec: RobotSpec, sizes: Limits) -> dict[str, Any]:
+    return {
+        key: {
+            channel.name: float(f"{size:.3g}") for channel, size in zip(spec.action, each or (), strict=True)
+        }
+        for key, each in (("actor.exploration", sizes.noise), ("residual.scale", sizes.correction))
+    }

@@ -17,7 +17,7 @@ from robot_rl.console.video import Clip, write_video
 from robot_rl.core.errors import InputError, Stopped
 from robot_rl.core.protocols import Measured, Simulated, Teleop
 from robot_rl.core.seeds import episode_seed
-from robot_rl.core.types import Images
+from robot_rl.core.types import Images, Limits
 from robot_rl.data.defaults import Defaults
 from robot_rl.data.recorder import Recorder
 from robot_rl.policies.loading import load_corrector
@@ -63,10 +63,15 @@ def compare(recipe: Recipe, against: str, episodes: int, server: str | None = No
 
 
 def evaluate_on(
-    rig: Rig, corrector: Corrector, episodes: int, title: str, video: Path | None = None
+    rig: Rig,
+    corrector: Corrector,
+    episodes: int,
+    title: str,
+    video: Path | None = None,
+    limits: Limits | None = None,
 ) -> Evaluation:
     """By the simulator."""
-    with rig.actor(corrector) as actor:
+    with rig.actor(corrector, limits) as actor:
         [trials] = _try(rig, [actor], episodes, title, None, video)
     return evaluation(trials, actor)
 
@@ -75,13 +80,13 @@ def _side_by_side(
     recipes: Sequence[Recipe], episodes: int, server: str | None
 ) -> tuple[list[Evaluation], list[dict[int, Trial]]]:
     bundles = [recipe.load_bundle() for recipe in recipes]
-    correctors = [load_corrector(bundle, recipes[0].residual) for bundle in bundles]
+    controllers = [(load_corrector(b, recipes[0].residual), Defaults.of(b).limits) for b in bundles]
     if limits := [limit for bundle in bundles if (limit := Defaults.of(bundle).max_ticks)]:
         recipes = [recipe.filled({"actor.max_ticks": max(limits)}) for recipe in recipes]
     with ExitStack() as stack:
         rig = stack.enter_context(open_rig(recipes[0], server))
         rigs = [rig, *(replace(rig, policy=stack.enter_context(serving(r))) for r in recipes[1:])]
-        actors = [stack.enter_context(r.actor(c)) for r, c in zip(rigs, correctors, strict=True)]
+        actors = [stack.enter_context(r.actor(*c)) for r, c in zip(rigs, controllers, strict=True)]
         teleop = stack.enter_context(closing(rig.recipe.teleop(rig.robot))) if rig.recipe.attended else None
         trials = _try(rig, actors, episodes, "Evaluating", teleop)
     return [evaluation(*pair) for pair in zip(trials, actors, strict=True)], trials
@@ -131,7 +136,7 @@ def _try(
                     robot, filming=video is not None and layout < rig.recipe.practice.video_episodes
                 )
                 outcome = session.run(actors[side], replace(episode, stop=judge))
-                if outcome and not session.cut_short:
+                if outcome and not (session.cut_short or outcome.fault):
                     unaided = judge.success and not outcome.human_ticks
                     own = Trial(unaided, outcome.ticks, robot.blundered(), judge.measures)
                     session.settle(outcome, judge.success)

@@ -6,15 +6,19 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from robot_rl.console.terminal import progress
 from robot_rl.core.errors import InputError
+from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array
-from robot_rl.data.dataset_metadata import DEMONSTRATION, INTERVENTION, JUDGED, SUCCESS
+from robot_rl.data.dataset_metadata import DEMONSTRATION, INTERVENTION, JUDGED, POSITION, SUCCESS
 from robot_rl.data.dataset_writer import Row, new_dataset
+from robot_rl.data.logs import run_log
 from robot_rl.data.overview import Overview, cause_of, first_cause, overview
 from robot_rl.data.run import RunFolder
 from robot_rl.data.run_episodes import RunEpisode, read_run
+from robot_rl.hardware.lerobot_robot import LeRobotRobot
 from robot_rl.recipes.config import Recipe
 from robot_rl.recipes.reading import load_recipe
 from robot_rl.reward_models.shaping import shaped_return
@@ -35,12 +39,12 @@ def export_run(folder: Path, out: Path) -> Overview:
     if run.episodes and not labelled:
         _log.warning("no reward model has labelled this run, so the export lacks %s", ", ".join(_LABELS))
     with (
-        new_dataset(out, run.spec, _FLAGS | _LABELS if labelled else _FLAGS) as writer,
+        new_dataset(out, _as_lerobot(run.spec, recipe), _FLAGS | _LABELS if labelled else _FLAGS) as writer,
         progress("Exporting", len(run.episodes)) as show,
     ):
         for count, episode in enumerate(run.episodes, 1):
             try:
-                writer.add_episode(_rows(episode, _rewards(episode, recipe) if labelled else {}))
+                writer.add_episode(_rows(episode, run.spec, _rewards(episode, recipe) if labelled else {}))
                 exported.append(episode)
             except InputError as error:
                 broken[episode.name] = cause_of(episode, error)
@@ -48,6 +52,18 @@ def export_run(folder: Path, out: Path) -> Overview:
         if not exported:
             raise InputError(f"{folder} has no episode to export: {first_cause(broken)}")
     return overview(exported, (camera.name for camera in run.spec.cameras), run.spec.rate_hz, broken)
+
+
+def _as_lerobot(spec: RobotSpec, recipe: Recipe) -> RobotSpec:
+    """One of LeRobot's robots goes by LeRobot's names, so that its tools can replay the dataset."""
+    if recipe.robot.name != f"{LeRobotRobot.__module__}:{LeRobotRobot.__name__}":
+        return spec
+    return replace(
+        spec,
+        name=LeRobotRobot.lerobot_type(**recipe.robot.options),
+        state=tuple(replace(c, name=c.name + POSITION) for c in spec.state),
+        action=tuple(replace(c, name=c.name + POSITION, measured=c.measured + POSITION) for c in spec.action),
+    )
 
 
 def _rewards(episode: RunEpisode, recipe: Recipe) -> dict[str, Array]:
@@ -68,10 +84,9 @@ def _rewards(episode: RunEpisode, recipe: Recipe) -> dict[str, Array]:
     }
 
 
-def _rows(episode: RunEpisode, rewards: dict[str, Array]) -> Iterator[Row]:
+def _rows(episode: RunEpisode, spec: RobotSpec, rewards: dict[str, Array]) -> Iterator[Row]:
+    log = run_log(episode, spec)
     for tick, images in zip(episode.ticks(), episode.frames(), strict=True):
-        if tick.executed is None or not np.isfinite([*tick.state, *tick.executed]).all():
-            raise InputError(f"tick {tick.index} has no finite state and command")
         flags = {
             INTERVENTION: tick.control == "human",
             DEMONSTRATION: episode.demonstration,
@@ -79,4 +94,10 @@ def _rows(episode: RunEpisode, rewards: dict[str, Array]) -> Iterator[Row]:
             SUCCESS: bool(episode.success) and tick.index == episode.length - 1,
         }
         scalars = flags | {key: values[tick.index] for key, values in rewards.items()}
-        yield Row(images, tick.state, tick.executed, tick.instruction, scalars)
+        yield Row(
+            images,
+            log.states[tick.index].tolist(),
+            log.executed[tick.index].tolist(),
+            tick.instruction,
+            scalars,
+        )

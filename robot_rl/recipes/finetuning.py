@@ -22,6 +22,7 @@ from robot_rl.core.lag import fit_lag
 from robot_rl.core.motion import MotionModel
 from robot_rl.core.spec import RobotSpec
 from robot_rl.data.bundle import Bundle, Part
+from robot_rl.data.defaults import Defaults
 from robot_rl.data.run import RunFolder
 from robot_rl.policies.compact_student import CompactStudent
 from robot_rl.policies.compact_vla import CompactVLA, VLAConfig
@@ -61,13 +62,16 @@ class _Progress(msgspec.Struct):
     job: dict[str, Any]
 
 
-def finetune(recipe: Recipe, data: str | Path, out: str | Path) -> Finetuned:
-    """Train the recipe's VLA on `data`, or a new compact one if it names none.
+def finetune(recipe: Recipe, data: str | Path | Sequence[str | Path], out: str | Path) -> Finetuned:
+    """Train the recipe's VLA on `data`, one source or several, or a new compact one if it names none.
 
     `out` becomes the bundle; an unfinished training there goes on.
     """
-    start = recipe.load_bundle() if recipe.bundle else Bundle(_recorded_robot(Path(data)), {})
-    return finetune_on(recipe, start, [str(data)], Path(out))
+    sources = [str(source) for source in ([data] if isinstance(data, str | Path) else data)]
+    if not sources:
+        raise InputError("fine-tuning needs a run or a dataset")
+    start = recipe.load_bundle() if recipe.bundle else Bundle(_recorded_robot(recipe, sources), {})
+    return finetune_on(recipe, start, sources, Path(out).expanduser())
 
 
 def finetune_on(recipe: Recipe, start: Bundle, sources: Sequence[str], out: Path) -> Finetuned:
@@ -104,7 +108,9 @@ def finetune_on(recipe: Recipe, start: Bundle, sources: Sequence[str], out: Path
                 saved = time.monotonic()
         # The residual corrected the old VLA, and a new round trains its own reward.
         kept = {name: part for name, part in start.parts.items() if name == "encoder"}
-        kept |= derive(recipe, spec, (np.bincount(shown.episodes) - 1).tolist(), None).parts()
+        kept |= Defaults(
+            derive(recipe, spec, True, (np.bincount(shown.episodes) - 1).tolist(), None).values
+        ).parts()
         with TemporaryDirectory(".partial", ".", run.root) as scratch:
             Bundle(spec, {**kept, **student.parts(Path(scratch))}).save(run.root)
         with suppress(FileNotFoundError):
@@ -114,12 +120,11 @@ def finetune_on(recipe: Recipe, start: Bundle, sources: Sequence[str], out: Path
     return Finetuned(str(run.root), config.max_delay, episodes, ticks, lag, broken)
 
 
-def _recorded_robot(data: Path) -> RobotSpec:
-    if not Bundle.exists(RunFolder(data).bundle):
-        raise InputError(
-            f"with no bundle to start from, --data must be a recording or a run, and {data} is not"
-        )
-    return Bundle.load(RunFolder(data).bundle).spec
+def _recorded_robot(recipe: Recipe, sources: Sequence[str]) -> RobotSpec:
+    """A LeRobot dataset does not state it, so it is then the recipe's."""
+    bundles = (RunFolder(Path(source).expanduser()).bundle for source in sources)
+    saved = next(filter(Bundle.exists, bundles), None)
+    return Bundle.load(saved).spec if saved else recipe.describe_robot()
 
 
 def _student(bundle: Bundle, data: Demonstrations, recipe: Recipe) -> Student:

@@ -1,6 +1,7 @@
 """A LeRobot dataset's episodes, or those of a recording, as a run's demonstrations. See docs/datasets.md."""
 
 import hashlib
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from itertools import count
@@ -12,12 +13,12 @@ from robot_rl.core.errors import InputError
 from robot_rl.core.motion import MotionModel
 from robot_rl.core.protocols import Policy
 from robot_rl.core.spec import require_match
-from robot_rl.core.types import Array, Observation, Outcome, Tick
+from robot_rl.core.types import Array, Control, Observation, Outcome, Tick
 from robot_rl.data.bundle import Bundle
 from robot_rl.data.dataset import DatasetEpisode
 from robot_rl.data.fitting import require_size
 from robot_rl.data.frames import encode_frames
-from robot_rl.data.logs import open_logs
+from robot_rl.data.logs import Log, open_logs
 from robot_rl.data.overview import Overview, cause_of, first_cause, overview
 from robot_rl.data.run import RunFolder
 from robot_rl.data.run_episodes import RunEpisode
@@ -38,23 +39,22 @@ def import_dataset(source: str, recipe: Recipe, out: Path, successes: bool = Fal
     if Path(source).expanduser().resolve() == run.root:
         raise InputError(f"{source} is the run itself; choose another --out")
     logs, broken = open_logs(source, bundle.spec)
-    logs = [
-        (e, read)
-        for e, read in logs
-        if e.demonstration or isinstance(e, DatasetEpisode) or (successes and e.unassisted)
-    ]
+    logs = [(e, read) for e, read in logs if is_shown(e, successes) or isinstance(e, DatasetEpisode)]
     require_resumable(run, recipe)
     converter, stored, imported, added = _Converter(recipe, bundle), _stored(run), [], 0
+    copies: Counter[str] = Counter()
     with ExitStack() as stack, progress("Importing", len(logs)) as show:
         store = None
         for number, (episode, read) in enumerate(logs, 1):
             try:
-                log = read()
-                states, actions = log.states, log.executed
-                actor = _actor_name(episode, states, actions)
-                known = (actor, episode.index) in stored
+                log, shown = read(), is_shown(episode, successes)
+                taken = stored[actor := _actor_name(episode, log.states, log.executed)]
+                copies[actor] += 1
+                # Editing a dataset renumbers its episodes, so only their content tells which are new.
+                known = copies[actor] <= len(taken)
+                index = next(index for index in count(episode.index) if index not in taken)
                 # Whole before any of it is stored, so that a frame that fails leaves nothing behind.
-                ticks = [] if known else list(converter.ticks(actor, episode, states, actions))
+                ticks = [] if known else list(converter.ticks((actor, index), episode, log, shown))
             except InputError as error:
                 broken[episode.name] = cause_of(episode, error)
                 continue
@@ -62,10 +62,12 @@ def import_dataset(source: str, recipe: Recipe, out: Path, successes: bool = Fal
                 # Only now, so that a dataset with nothing usable leaves no run.
                 store = store or stack.enter_context(_claimed_store(run, recipe, bundle))
                 store.add_tick(*ticks)
-                commands, verdict = episode.length - 1, episode.success is not False
+                helped = sum(tick.control == "human" for tick in ticks)
+                verdict = episode.success is not False if shown else episode.success
                 added += store.add_outcome(
-                    Outcome(actor, episode.index, True, commands, commands, False, verdict)
+                    Outcome(actor, index, shown, len(ticks) - 1, helped, False, verdict)
                 )
+                taken.add(index)
             imported.append(episode)
             show(number, "")
     if not imported:
@@ -75,17 +77,25 @@ def import_dataset(source: str, recipe: Recipe, out: Path, successes: bool = Fal
     ), added
 
 
+def is_shown(episode: DatasetEpisode | RunEpisode, successes: bool) -> bool:
+    """Whether it is imported as a demonstration. `successes` that needed no help may count as such."""
+    return episode.demonstration or (successes and episode.unassisted)
+
+
 def _actor_name(episode: DatasetEpisode | RunEpisode, states: Array, actions: Array) -> str:
     """Made from the content, so that an episode is known again in a moved, converted or extended dataset."""
     digest = hashlib.sha256(states.tobytes() + actions.tobytes() + episode.instruction.encode())
     return f"import-{digest.hexdigest()[:12]}"
 
 
-def _stored(run: RunFolder) -> set[tuple[str, int]]:
-    if not run.store.exists():
-        return set()
-    with closing(EpisodeStore(run.store)) as store:
-        return {(outcome.actor, outcome.episode) for outcome in store.outcomes()}
+def _stored(run: RunFolder) -> defaultdict[str, set[int]]:
+    """The episodes of each actor."""
+    found: defaultdict[str, set[int]] = defaultdict(set)
+    if run.store.exists():
+        with closing(EpisodeStore(run.store)) as store:
+            for outcome in store.outcomes():
+                found[outcome.actor].add(outcome.episode)
+    return found
 
 
 @contextmanager
@@ -109,8 +119,10 @@ class _Converter:
         self._base = BaseActions(recipe.actor, self._motion, LocalChunks(self._policy, delay), delay)
 
     def ticks(
-        self, actor: str, episode: DatasetEpisode | RunEpisode, states: Array, actions: Array
+        self, key: tuple[str, int], episode: DatasetEpisode | RunEpisode, log: Log, shown: bool
     ) -> Iterator[Tick]:
+        states, actions = log.states, log.executed
+        human = log.human | (shown and not episode.demonstration)
         self._base.void()
         for index, images in enumerate(
             episode.frames(cameras=[camera.name for camera in self._spec.cameras])
@@ -119,11 +131,14 @@ class _Converter:
             time, last = index / self._spec.rate_hz, index == episode.length - 1
             observation = Observation(images, states[index], episode.instruction, time)
             queued = self._base.next(now := next(self._ticks), observation)
+            control: Control = (
+                "hold" if last or (shown and not human[index]) else "human" if human[index] else "policy"
+            )
             yield Tick(
-                actor=actor,
-                episode=episode.index,
+                actor=key[0],
+                episode=key[1],
                 index=index,
-                demonstration=True,
+                demonstration=shown,
                 instruction=episode.instruction,
                 captured_at=time,
                 executed_at=time,
@@ -134,9 +149,9 @@ class _Converter:
                 chunk_age=now - queued.asked if queued else None,
                 base=queued.action.tolist() if queued else None,
                 residual=None,
-                human=None if last else actions[index].tolist(),
+                human=actions[index].tolist() if control == "human" else None,
                 executed=(self._motion.hold_after(actions[index - 1]) if last else actions[index]).tolist(),
-                control="hold" if last else "human",
+                control=control,
                 violations=[],
                 terminated=False,
                 truncated=last,

@@ -16,6 +16,9 @@ from robot_rl.rl.agent import Agent
 from robot_rl.rl.replay import Replay
 from robot_rl.sim.batched.worlds import Worlds
 
+_SLACK = 1.25
+"""Making room moves every row, so replay may grow this far past its capacity first."""
+
 
 class OffPolicy:
     """Trains a residual on the recipe's bundle, and critics that a run on the robot starts from."""
@@ -43,6 +46,9 @@ class OffPolicy:
         self._rows = self._take(step.final.state, self._rows, step.terminated.cpu().numpy())
         if (ended := (step.terminated | step.truncated).cpu().numpy()).any():
             self._rows[ended] = self._take(step.seen.state.cpu()[ended], np.full(ended.sum(), -1))
+        most = max(config.capacity, (config.return_steps + 2) * self._worlds.count)
+        if (size := len(self._replay)) > _SLACK * most:
+            self._rows = self._replay.keep(list(range(size - most, size)))[self._rows]
         metrics = {name: float(values.mean()) for name, values in step.measures.items()}
         for _ in range(self._recipe.pretrain.updates):
             metrics |= self._agent.update(

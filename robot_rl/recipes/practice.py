@@ -17,6 +17,7 @@ from robot_rl.core.protocols import Simulated, Teleop
 from robot_rl.core.records import TESTS
 from robot_rl.core.seeds import episode_seed
 from robot_rl.core.types import Outcome, Test
+from robot_rl.data.run import RunFolder
 from robot_rl.policies.loading import load_corrector
 from robot_rl.recipes.config import PracticeConfig
 from robot_rl.recipes.rig import Rig
@@ -47,7 +48,7 @@ def practise(
     join = Join(PROTOCOL, name, rig.view.spec, bundle.parts["encoder"].version, rig.clock.lockstep)
     config = recipe.link
     if store and not config.spool:
-        config = replace(config, spool=str(store.with_name("spool")))
+        config = replace(config, spool=str(RunFolder(store.parent).spool))
     with (
         rig.actor(corrector) as actor,
         closing(LearnerLink(learner, join, corrector.policy, recipe.actor.patience, config)) as link,

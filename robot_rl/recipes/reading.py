@@ -11,12 +11,12 @@ import msgspec.inspect
 from robot_rl.core.errors import InputError, unknown
 from robot_rl.core.limits import MAX_CONFIG_BYTES
 from robot_rl.data.files import require_format
-from robot_rl.recipes.config import AUTO_KEYS, BLANK, FORMAT, SHIPPED, Recipe
+from robot_rl.recipes.config import AUTO_KEYS, BLANK, BUNDLES_POLICY, FORMAT, SHIPPED, Recipe
 
 _BUILT_IN = {path.stem: path for path in Path(__file__).parent.glob("*.toml")}
 _DEFAULT_CLASSES = {
     "teleop": {"class": "robot_rl.console.takeover:Browser"},
-    "policy": {"class": "robot_rl.policies.loading:load_vla"},
+    "policy": {"class": BUNDLES_POLICY},
     "reward": {"class": "robot_rl.reward_models.progress:ProgressModel"},
 }
 _PATHS = (

@@ -19,7 +19,7 @@ from robot_rl.recipes.config import Recipe
 from robot_rl.recipes.practice import demonstration
 from robot_rl.recipes.reading import dump_recipe
 from robot_rl.recipes.rig import Rig, open_rig
-from robot_rl.recipes.runs import require_absent, sole_writer
+from robot_rl.recipes.runs import require_absent, settled, sole_writer
 from robot_rl.recipes.session import Session
 
 
@@ -36,8 +36,9 @@ def record(recipe: Recipe, episodes: int, out: Path) -> Recorded:
     """Until `out` holds so many successful demonstrations, or the operator stops."""
     if episodes < 1:
         raise InputError(f"recording needs at least 1 episode, not {episodes}")
+    recipe = settled(run := RunFolder(out.resolve()), recipe)
     with open_rig(recipe, policy=False) as rig, closing(recipe.teleop(rig.robot)) as teleop:
-        return record_on(rig, teleop, episodes, RunFolder(out.resolve()))
+        return record_on(rig, teleop, episodes, run)
 
 
 def record_on(rig: Rig, teleop: Teleop, episodes: int, run: RunFolder) -> Recorded:

@@ -9,23 +9,31 @@ import msgspec
 from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
+from robot_rl.actor.config import ActorConfig
 from robot_rl.core.compare import first_difference
 from robot_rl.core.errors import InputError
 from robot_rl.data.bundle import Bundle, Damaged
 from robot_rl.data.files import write_atomically
 from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
+from robot_rl.policies.residual import ResidualConfig
 from robot_rl.recipes.config import Recipe
+from robot_rl.recipes.limits import keep_limits, with_lower_limits
 from robot_rl.recipes.reading import dump_recipe, load_recipe
 from robot_rl.reward_models.loading import settings_of
 
 
 def settled(run: RunFolder, recipe: Recipe) -> Recipe:
-    """A run that goes on keeps the values that it was given for the keys that `recipe` leaves to it."""
+    """A run that goes on keeps its limits, and its values for the keys that `recipe` leaves to it."""
     if not (run.store.exists() and run.recipe.exists()):
-        return recipe
+        demonstrations = RunFolder(run.demonstrations)
+        return settled(demonstrations, recipe) if demonstrations.store.exists() else recipe
     was = load_recipe(run.recipe)
-    return recipe.filled({key: attrgetter(key)(was) for key in recipe.auto if not was.leaves(key)})
+    stored = {key: attrgetter(key)(was) for key in recipe.auto if not was.leaves(key)}
+    # A run of 0.1.0 states every key. As given values, these two defaults would be far too wide for a joint.
+    widest = {"residual.scale": ResidualConfig().scale, "actor.exploration": ActorConfig().exploration}
+    given = {key: value for key, value in stored.items() if value != widest.get(key)}
+    return keep_limits(was, recipe.filled(given), run.recipe)
 
 
 def require_resumable(run: RunFolder, recipe: Recipe) -> None:
@@ -40,7 +48,7 @@ def require_resumable(run: RunFolder, recipe: Recipe) -> None:
         bundle = Bundle.load(run.bundle) if Bundle.exists(run.bundle) else None
     if bundle and not bundle.parts:
         raise InputError(f"{run.root} holds a recording; choose another --out, and `data import` it there")
-    was = load_recipe(run.recipe)
+    was = with_lower_limits(load_recipe(run.recipe), recipe)
     if bundle:
         was = _after_moving(was, recipe, bundle)
     learner = replace(was.learner, critics=recipe.learner.critics, hidden=recipe.learner.hidden)

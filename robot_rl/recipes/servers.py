@@ -22,7 +22,7 @@ from robot_rl.learner.seeing import Seeing
 from robot_rl.learner.service import Learner, RewardSchedule
 from robot_rl.policies.encoders.fitted import FittedConfig, FittedEncoder
 from robot_rl.policies.loading import FITTED, fitted_part, load_corrector, load_fitted
-from robot_rl.recipes.config import BLANK, Recipe
+from robot_rl.recipes.config import BLANK, BUNDLES_POLICY, Recipe
 from robot_rl.recipes.defaults import derive, from_spec
 from robot_rl.recipes.runs import claim_run, settled
 from robot_rl.reward_models.shaping import DoneGuard
@@ -76,12 +76,12 @@ def open_learner(recipe: Recipe, out: Path, watchers: Sequence[Watcher] = ()) ->
     corrector, practice = load_corrector(bundle, recipe.residual), recipe.practice
     experience = Experience(bundle.spec, corrector, recipe.seed, recipe.help.replay)
     labeller = _labeller(recipe, bundle, experience, watchers)
-    cloned = recipe.bundle in (BLANK, str(run.base.resolve()))
+    cloned = recipe.policy.name == BUNDLES_POLICY and recipe.bundle in (BLANK, str(run.base.resolve()))
     seeing = Seeing(recipe.encoder, experience, load_fitted(bundle), recipe.seed, cloned) if fits else None
     schedule = RewardSchedule(
         practice.demonstrations, practice.refit_every, practice.shaping, recipe.done.record
     )
-    agent, defaults = Agent(corrector.policy, recipe.learner), partial(derive, given, start.spec)
+    agent, defaults = Agent(corrector.policy, recipe.learner), partial(derive, given, start.spec, fits)
     with claim_run(run, given):
         learner = Learner(recipe.learner, schedule, start, agent, experience, labeller, seeing, run, defaults)
         with closing(learner):

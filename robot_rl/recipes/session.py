@@ -11,20 +11,23 @@ import msgspec
 from robot_rl.actor.coach import Coach, Start
 from robot_rl.actor.episode import Episode, Moment, Sink
 from robot_rl.actor.link import FITTING, LearnerLink
-from robot_rl.actor.loop import Actor
+from robot_rl.actor.loop import Actor, Pilot
 from robot_rl.console.desk import Hand, LearnerHealth, Order, Status
 from robot_rl.console.ledger import Ledger, Ruling
 from robot_rl.console.takeover import Takeover
-from robot_rl.core.errors import InputError, Stopped
+from robot_rl.core.errors import InputError, LinkError, Stopped
 from robot_rl.core.protocols import Simulated, Steered, Teleop
-from robot_rl.core.types import Observation, Outcome, TeleopInput
+from robot_rl.core.types import Array, Observation, Outcome, TeleopInput
+from robot_rl.data.recorder import Recorder
 from robot_rl.inference.client import InferenceClient
-from robot_rl.recipes.defaults import DEMONSTRATION_S
+from robot_rl.recipes.defaults import DEMONSTRATION_S, given_limits
 from robot_rl.recipes.rig import Rig
 
 _log = logging.getLogger(__name__)
 _IDLE = 0.05
 """Seconds between looks at the console while no episode runs."""
+_MOST_SPOILED = 3
+"""This many episodes in a row with a fault end a job that nobody attends."""
 
 
 class Session:
@@ -52,6 +55,7 @@ class Session:
         self._resumed = bool(self._link and self._link.welcome.next_episode)
         self._steered = rig.robot if isinstance(rig.robot, Steered) else None
         self._actor: Actor | None = None
+        self._spoiled = 0
         self._instruction = rig.view.instruction
         self._desk.outcomes = tuple(self.ledger.outcomes.values())
         self._desk.status = Status(job=job)
@@ -71,8 +75,9 @@ class Session:
         try:
             self.await_peers()
             self._arm()
-            if self._link and actor.pilot and (corrector := self._link.new_corrector()):
-                actor.pilot = replace(actor.pilot, corrector=corrector)
+            if self._link and (pilot := actor.pilot):
+                limits = given_limits(self._rig.recipe, self._rig.view.spec).under(self._link.limits)
+                actor.pilot = Pilot(pilot.base, self._link.new_corrector() or pilot.corrector, limits)
             episode = replace(episode, max_ticks=self._time_limit(episode))
             outcome = actor.run(replace(episode, teleop=self, supervisor=self, sink=self._sink))
         except Stopped:
@@ -80,24 +85,44 @@ class Session:
         self.ledger.add(outcome, by_hand=self._ending not in (None, "reset"))
         self._desk.outcomes = tuple(self.ledger.outcomes.values())
         self._show(phase="loading", prompt="", alarm="")
-        if start and self._link:
+        self._disarm()
+        self._spoiled = self._spoiled + 1 if outcome.fault else 0
+        if self._spoiled >= _MOST_SPOILED and not self.attended:
+            raise InputError(f"{self._spoiled} episodes in a row were discarded: {outcome.fault}")
+        if outcome.fault:
+            self._show(notice=f"The episode is discarded: {outcome.fault}")
+        elif start and self._link:
             self.coach.review(start, outcome, self._link.assessments)
         if episode.demonstration:
             self.await_peers()  # Only the learner knows whether it needs another.
         return outcome
 
     def await_peers(self, finishing: bool = False) -> None:
-        """The robot gets no command while the learner, the spool or the inference worker cannot go on."""
-        said = ""
-        while not self._desk.stopped and (reason := self._hindrance(finishing)):
+        """The robot gets no command while a peer, the disk or one of its own senses cannot go on."""
+        said, deadline = "", time.monotonic() + self._rig.recipe.actor.patience
+        while not self._desk.stopped and (
+            reason := self._hindrance(finishing) or self._own_trouble(deadline)
+        ):
             if reason != said and not (reason == FITTING and self._rig.clock.lockstep):
                 _log.warning("The robot is paused: %s", said := reason)
-                self._show(held=f"Paused: {reason}")
+                self._desk.pause(reason)
             time.sleep(_IDLE)
             self._obey()
         if said:
             self._show(held="")
-            self._armed &= isinstance(self._rig.robot, Simulated) or not self.attended
+            self._disarm()
+
+    def _disarm(self) -> None:
+        self._armed &= isinstance(self._rig.robot, Simulated) or not self.attended
+
+    def _own_trouble(self, deadline: float) -> str:
+        """Only a person can mend it, so without one it ends the job at the `deadline`."""
+        reason = self._sink.hindrance() if isinstance(self._sink, Recorder) else ""
+        if self._spoiled and self._actor and not isinstance(self._rig.robot, Simulated):
+            reason = reason or self._actor.hindrance()
+        if reason and not self.attended and time.monotonic() > deadline:
+            raise LinkError(f"gave up after {self._rig.recipe.actor.patience:g} s: {reason}")
+        return reason
 
     def _time_limit(self, episode: Episode) -> int | None:
         if not self._rig.recipe.leaves("actor.max_ticks"):
@@ -116,6 +141,9 @@ class Session:
         """Whether the last episode was ended from the console."""
         return self._ending is not None or self._desk.stopped
 
+    def stopped(self) -> bool:
+        return self._desk.stopped
+
     def settle(self, outcome: Outcome, verdict: bool) -> None:
         """Show the verdict of another judge than the operator."""
         self.ledger.add(msgspec.structs.replace(outcome, verdict=verdict), by_hand=False)
@@ -124,6 +152,7 @@ class Session:
     def begin(self, seed: int, demonstrate: bool) -> None:
         start = self._start
         self._ending, self._go, self._index, self._alone_since = None, False, 0, 0
+        self._command: Array | None = None
         self._leading = start.guided if self._rig.recipe.help.guide == "operator" else 0
         self._desk.picture = {} if self._episode.roll_in else start.picture or {}
         self._fetching = bool(self._desk.picture)
@@ -153,7 +182,7 @@ class Session:
         if self._steered:
             self._steered.steer(_steering(hand, device))
             hand, device = Hand(engaged=False), TeleopInput(end_episode=device.end_episode, lost=device.lost)
-        action = self._takeover.choose(hand, device, observation.state, showing)
+        action = self._takeover.choose(hand, device, observation.state, showing, self._command)
         self._fetching &= action is None
         held = self._why_held(action is not None, showing or self._fetching)
         if self._paused:
@@ -166,7 +195,7 @@ class Session:
 
     def saw(self, moment: Moment) -> None:
         status, actor, link = self._desk.status, self._actor, self._link
-        self._desk.images = moment.observation.images
+        self._desk.images, self._command = moment.observation.images, moment.command
         self.coach.note(moment)
         if moment.index is not None:
             self._index = moment.index + 1
@@ -202,7 +231,7 @@ class Session:
         pass
 
     def _arm(self) -> None:
-        """A reset moves a real robot, so the first waits for the operator; on resuming, even a script's."""
+        """A reset moves a real robot, so each waits for a person's Start; on resuming, even a script's."""
         if self._desk.stopped:
             raise Stopped
         if not self._armed and (self.attended or self._resumed):

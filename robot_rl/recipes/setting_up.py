@@ -10,8 +10,8 @@ from robot_rl.actor.episode import Episode
 from robot_rl.actor.loop import Actor
 from robot_rl.actor.view import View, cropped_spec
 from robot_rl.console.desk import Order, Setup
+from robot_rl.core.channels import grippers
 from robot_rl.core.errors import InputError
-from robot_rl.core.jogging import grippers
 from robot_rl.core.types import Array
 from robot_rl.data.files import write_atomically
 from robot_rl.data.references import save_references

@@ -11,7 +11,7 @@ from robot_rl.data.logs import open_logs
 from robot_rl.data.run import RunFolder
 from robot_rl.recipes.config import Recipe
 from robot_rl.recipes.finetuning import finetune_on
-from robot_rl.recipes.importing import import_dataset
+from robot_rl.recipes.importing import import_dataset, is_shown
 from robot_rl.recipes.recording import record_on
 from robot_rl.recipes.rig import Rig
 
@@ -55,4 +55,4 @@ def take_in(recipe: Recipe, run: RunFolder, data: Sequence[str]) -> None:
 
 def _successes(source: str, spec: RobotSpec) -> int:
     episodes = [episode for episode, _ in open_logs(source, spec)[0]]
-    return sum(e.success is not False if e.demonstration else bool(e.success) for e in episodes)
+    return sum(is_shown(e, successes=True) and e.success is not False for e in episodes)

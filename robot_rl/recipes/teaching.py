@@ -9,6 +9,7 @@ import numpy as np
 from robot_rl.console.terminal import progress
 from robot_rl.core.errors import InputError
 from robot_rl.core.motion import MotionModel
+from robot_rl.core.pauses import hesitations
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array
 from robot_rl.data.fitting import require_size
@@ -25,8 +26,13 @@ def open_demonstrations(
 ) -> Iterator[tuple[Demonstrations, dict[str, str]]]:
     """Also gives what is wrong with each episode that could not be read. Frames are cached in `scratch`."""
     opened = [open_logs(source, spec) for source in sources]
-    episodes = [episode for found, _ in opened for episode in found]
-    broken = {name: cause for _, found in opened for name, cause in found.items()}
+    places = [f"{source}: " * (len(sources) > 1) for source in sources]
+    episodes = [(place, *each) for place, (found, _) in zip(places, opened, strict=True) for each in found]
+    broken = {
+        place + name: cause
+        for place, (_, found) in zip(places, opened, strict=True)
+        for name, cause in found.items()
+    }
     motion = MotionModel(spec)
     logs: list[Log] = []
     taught: list[Array] = []
@@ -34,15 +40,16 @@ def open_demonstrations(
     with ExitStack() as stack:
         frames = {c.name: stack.enter_context(closing(FrameCache(spec, c, scratch))) for c in spec.cameras}
         with progress("Reading", len(episodes)) as show:
-            for count, (episode, read) in enumerate(episodes, 1):
+            for count, (place, episode, read) in enumerate(episodes, 1):
                 try:
                     log = read()
                     if (chosen := worth_imitating(episode, log.executed, log.human, motion)).any():
                         _cache(episode, spec, frames, len(instructions))
+                        chosen &= ~(log.human & _hesitations(spec, log, frames, len(instructions)))
                         logs, taught = [*logs, log], [*taught, chosen]
                         instructions += [episode.instruction] * episode.length
                 except InputError as error:
-                    broken[episode.name] = cause_of(episode, error)
+                    broken[place + episode.name] = cause_of(episode, error)
                 show(count, "")
         if not logs:
             cause = first_cause(broken) if broken else "none succeeded or had a correction"
@@ -66,6 +73,13 @@ def worth_imitating(episode: Recording, executed: Array, human: Array, motion: M
     waiting = (executed == motion.hold_after(np.concatenate([executed[:1], executed[:-1]]))).all(axis=1)
     helped_later = human[::-1].cumsum()[::-1] > 0
     return human | (~helped_later & ~waiting & bool(episode.success))
+
+
+def _hesitations(spec: RobotSpec, log: Log, frames: Mapping[str, FrameCache], start: int) -> Array:
+    def pictures(tick: int) -> list[Array]:
+        return [cache[np.array([start + tick])][0] for cache in frames.values()]
+
+    return hesitations(spec, log.states, log.executed, pictures)
 
 
 def _cache(episode: Recording, spec: RobotSpec, frames: Mapping[str, FrameCache], start: int) -> None:

@@ -61,7 +61,7 @@ def train(recipe: Recipe, out: str | Path, data: Sequence[str | Path] = ()) -> S
 
     Each of `data`, a dataset or a run, counts as demonstrations. A run that is already in `out` goes on.
     """
-    run, sources = RunFolder(Path(out).resolve()), [str(source) for source in data]
+    run, sources = RunFolder(Path(out).expanduser().resolve()), [str(source) for source in data]
     given = settled(run, recipe)
     recipe = replace(given, bundle=given.bundle or str(run.base))
     # With nothing to do before the learner starts, a recipe that it refuses gets one message and no plan.
@@ -158,7 +158,9 @@ def _score(rig: Rig, bundle: Bundle, run: RunFolder, when: str) -> float | None:
         return None
     corrector, episodes = load_corrector(bundle, rig.recipe.residual), rig.recipe.practice.evaluation_episodes
     try:
-        evaluation = evaluate_on(rig, corrector, episodes, f"Evaluating {when}", run.video(when))
+        evaluation = evaluate_on(
+            rig, corrector, episodes, f"Evaluating {when}", run.video(when), Defaults.of(bundle).limits
+        )
     except Stopped:
         return None
     write_json(run.evaluation(when), evaluation)

@@ -32,10 +32,13 @@ class Example:
     success: bool
     withheld: Array | bool = False
     """Ticks that the fit must not see, so that it can be checked on them."""
+    idle: Array | bool = False
+    """Ticks in which the operator only hesitated."""
 
     def kinds(self) -> dict[str, Array]:
         """Masks of the ticks that are worth imitating. The last tick's action is never carried out."""
         acted = np.arange(len(self.human)) < len(self.human) - 1
+        acted &= ~(self.human & self.idle)
         corrected = acted & self.human & (not self.demonstration)
         helped_later = self.human[::-1].cumsum()[::-1] > 0
         return {

@@ -86,7 +86,7 @@ class Replay:
         return rows
 
     def keep(self, rows: list[int]) -> Array:
-        """Drop all but these, which are whole episodes. Returns each old row's new one, and then -1."""
+        """Drop all but these, which are episodes or their ends. Returns each row's new one, and then -1."""
         moved, table = np.full(self._size + 1, _NONE), self._rows
         moved[rows] = np.arange(len(rows))
         table[: len(rows)] = table[rows]
@@ -96,6 +96,9 @@ class Replay:
             table[link][: self._size] = moved[table[link][: self._size]]
         self._newest = {key: int(moved[row]) for key, row in self._newest.items() if moved[row] != _NONE}
         return moved
+
+    def __len__(self) -> int:
+        return self._size
 
     def observed(self, rows: Array) -> Array:
         return self._rows["observed"][rows]

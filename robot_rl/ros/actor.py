@@ -11,6 +11,7 @@ from robot_rl.hardware.ros.node import Node
 from robot_rl.recipes.children import learner_process
 from robot_rl.recipes.practice import practise
 from robot_rl.recipes.rig import open_rig
+from robot_rl.recipes.runs import settled
 from robot_rl.ros.panel import Panel
 from robot_rl.ros.parameters import ActorParameters, read_parameters
 
@@ -20,6 +21,8 @@ _log = logging.getLogger(__name__)
 def run(node: Node) -> None:
     parameters = read_parameters(ActorParameters, node.parameters())
     recipe, learner, store = parameters.load_recipe(), parameters.learner, None
+    if parameters.out and not learner:
+        recipe = settled(RunFolder(Path(parameters.out).expanduser().resolve()), recipe)
     dry_run = recipe.safety.dry_run
     if not (learner or parameters.out or dry_run):
         raise InputError("give learner, the address of a running one, or out, a folder for one of its own")

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from robot_rl.console.desk import Hand, Status
-from robot_rl.core.jogging import grippers
+from robot_rl.core.channels import grippers
 from robot_rl.core.seeds import episode_seed
 from robot_rl.core.types import Array, Observation, TeleopInput
 from robot_rl.hardware.franka.config import OPEN

@@ -11,6 +11,7 @@ import msgspec
 from robot_rl.core.errors import InputError
 from robot_rl.core.plugins import load_class
 from robot_rl.core.spec import require_match
+from robot_rl.core.types import Array
 from robot_rl.data.frames import encode_frames
 from robot_rl.hardware.ros import franka_wire as wire
 from robot_rl.hardware.ros.franka import RosFranka
@@ -41,6 +42,8 @@ class Twin:
         require_match(Plant.describe(task), RosFranka.describe(**recipe.robot.options), f"the task {task}")
         self.plant, self.reflex = Plant(task), False
         self.plant.images()  # The first frame compiles the renderer.
+        self._kept: Array | None = None
+        """As crisp_controllers does, it keeps a target that comes while it is inactive."""
         self.targets = 0
         """How many have come."""
         self._pose = node.publisher(topics.pose, wire.POSE)
@@ -51,8 +54,8 @@ class Twin:
         node.subscribe(topics.target, wire.POSE, self._aim, reliable=True)
         node.subscribe(topics.grip, wire.GRIP, self._grip, reliable=True)
         if config.recovery.service:
-            node.serve("~/reflex", TRIGGER, lambda _: self._set_reflex(True))
-            node.serve(config.recovery.service, TRIGGER, lambda _: self._set_reflex(False))
+            node.serve("~/reflex", TRIGGER, lambda _: self.set_reflex(True))
+            node.serve(config.recovery.service, TRIGGER, lambda _: self.set_reflex(False))
 
     def report_arm(self) -> None:
         plant, header = self.plant, self._node.header(self._config.frame)
@@ -77,17 +80,20 @@ class Twin:
 
     def _aim(self, target: Any) -> None:
         with suppress(ValueError):
-            if not self.reflex:
-                self.plant.aim(wire.read_pose(target, self._config.frame))
+            pose = wire.read_pose(target, self._config.frame)
+            if self.reflex:
+                self._kept = pose
+            else:
+                self.plant.aim(pose)
                 self.targets += 1
 
     def _grip(self, command: Any) -> None:
         if command.data:
             self.plant.grip(command.data[0] <= 0.5)
 
-    def _set_reflex(self, reflex: bool) -> dict[str, Any]:
-        self.reflex = reflex
-        self.plant.aim(self.plant.pose())
+    def set_reflex(self, reflex: bool) -> dict[str, Any]:
+        self.plant.aim(self.plant.pose() if reflex or self._kept is None else self._kept)
+        self.reflex, self._kept = reflex, None
         return {"success": True}
 
 

@@ -8,4 +8,4 @@ from robot_rl.core.bounds import Positive
 class LinkConfig(msgspec.Struct, frozen=True):
     keys: str = ""
     spool: str = ""
-    max_staleness: Positive = 30.0
+    max_staleness: Positive = 2.0

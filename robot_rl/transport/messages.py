@@ -8,7 +8,7 @@ from robot_rl.core.bounds import Count, PositiveCount
 from robot_rl.core.errors import InputError
 from robot_rl.core.limits import ActorName, Channels, Chunk, Frames, Text
 from robot_rl.core.spec import RobotSpec
-from robot_rl.core.types import Assessment, Outcome, Tick, Timing
+from robot_rl.core.types import Assessment, Limits, Outcome, Tick, Timing
 
 PROTOCOL = 2
 
@@ -75,7 +75,8 @@ class Welcome(_Message, frozen=True):
     """A later turn has begun. This one may deliver what it has, and must then stop."""
     fitting: bool = False
     max_ticks: PositiveCount | None = None
-    """These two as in an `Ack`."""
+    limits: Limits = Limits()
+    """These three as in an `Ack`."""
 
 
 class TickReport(_Message, frozen=True):
@@ -113,6 +114,7 @@ class Ack(_Message, frozen=True):
     """The actor should wait for a fit before its next episode: for the first, and in lockstep for each."""
     max_ticks: PositiveCount | None = None
     """The time limit that follows from the demonstrations."""
+    limits: Limits = Limits()
 
 
 class Ping(_Message, frozen=True):

@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 
 from robot_rl.actor.view import View
+from robot_rl.core.channels import step_limits
 from robot_rl.core.clock import RealtimeClock
 from robot_rl.core.errors import InputError
 from robot_rl.core.motion import MotionModel
@@ -38,7 +39,9 @@ def doctor(recipe: Recipe, learner: str | None = None, server: str | None = None
             MotionModel(need(spec, _NO_ROBOT), recipe.safety.workspace)
             if recipe.clock == "lockstep" and not isinstance(robot, Simulated):
                 raise InputError('the lockstep clock is for simulated robots; set clock = "realtime"')
-            report.add("safety", "ok", "the workspace and the clock suit the robot")
+            report.add(
+                "safety", "ok", f"the workspace and the clock suit the robot; {_steps(need(spec, _NO_ROBOT))}"
+            )
         with report.guard("teleop"), closing(recipe.teleop(need(robot, _NO_ROBOT))):
             report.add("teleop", "ok", f"{recipe.teleop.name} opens")
         # The robot stays open, since its driver's threads take their share of the machine in a run too.
@@ -51,6 +54,11 @@ def doctor(recipe: Recipe, learner: str | None = None, server: str | None = None
         address = need(learner, "no learner's address was given")
         report.add("learner", *speeds.check_learner(recipe, address, spec, bundle, clock))
     return Diagnosis(all(check.status != "failed" for check in report.checks), report.checks)
+
+
+def _steps(spec: RobotSpec) -> str:
+    most = {f"{step:.3g} {c.unit}" for c, step in zip(spec.action, step_limits(spec), strict=True)}
+    return f"its step limits are {', '.join(sorted(most))} a tick"
 
 
 def _software(report: Checklist, recipe: Recipe, learner: str | None, server: str | None) -> None:

@@ -1,4 +1,4 @@
-"""The learner's writes, in order, with those that a full disk has held up kept for later."""
+"""Writes, in order, with those that a full disk has held up kept for later."""
 
 import logging
 import shutil
