@@ -40,10 +40,7 @@ class FittedEncoder(nn.Module):
         nn.init.zeros_(self.language.weight)  # So a word that it has never been fitted to changes nothing.
         nn.init.normal_(self.language.bias, std=0.4)
         self.cameras = nn.ModuleList(_Camera(config.keypoints) for _ in spec.cameras)
-        # A setpoint tells the last command, which a head would learn to repeat instead of looking.
-        setpoints = {c.setpoint for c in spec.action} - {c.measured for c in spec.action}
-        self._shown = [index for index, channel in enumerate(spec.state) if channel.name not in setpoints]
-        points, actions, state = 4 * config.keypoints * len(spec.cameras), len(spec.action), len(self._shown)
+        points, actions, state = 4 * config.keypoints * len(spec.cameras), len(spec.action), len(spec.state)
         self.size, self.summary_size = config.features + points, 2 * actions + _FREE + state
         self.fuse = mlp(points, _HIDDEN, config.features)
         self.readout = nn.Linear(config.features, len(spec.state) + 2)
@@ -76,7 +73,6 @@ class FittedEncoder(nn.Module):
 
     def summarise(self, features: torch.Tensor, state: torch.Tensor) -> torch.Tensor:
         """`state` is in `units`. The summary starts with the offsets to the next event and to the end."""
-        state = state[..., self._shown]
         located = self.locate(torch.cat([features[..., self.config.features :], state], dim=-1))
         return torch.cat([located, state], dim=-1)
 
@@ -88,11 +84,13 @@ class FittedEncoder(nn.Module):
 
 
 class _Camera(nn.Module):
-    """Two convolutions, then spatial-softmax keypoints, which look for what the instruction asks for."""
+    """Three convolutions, then spatial-softmax keypoints, which look for what the instruction asks for."""
 
     def __init__(self, keypoints: int) -> None:
         super().__init__()
-        self.see = nn.Sequential(convolution(3, 32, 6, stride=4), convolution(32, _CHANNELS, 3))
+        self.see = nn.Sequential(
+            convolution(3, 16, 4, stride=2), convolution(16, 32, 4, stride=2), convolution(32, _CHANNELS, 3)
+        )
         self.queries = nn.Linear(LANGUAGE, keypoints * _CHANNELS)
 
     def forward(self, pictures: torch.Tensor, language: torch.Tensor) -> torch.Tensor:

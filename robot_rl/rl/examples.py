@@ -10,10 +10,9 @@ from robot_rl.policies.encoders.language import hashed
 from robot_rl.policies.units import Units
 from robot_rl.reward_models.targets import DONE_S
 
-_IMITATED = {"demonstrated": 6, "corrected": 7, "corrected in vain": 4, "own": 9}
-_SHARES = _IMITATED | {"any success": 3, "done": 2, "any failure": 3}
-"""How a batch is drawn. Within a kind, every episode counts the same, however long it is. A correction in
-an episode that failed all the same counts for less: the operator may have been as stuck as the policy."""
+_SHARES = {"imitated": 26, "succeeded": 3, "finished": 2, "failed": 3}
+"""How a batch is drawn. Within a kind every tick counts the same, so hard layouts, which take longer, count
+for more."""
 
 
 @dataclass(frozen=True)
@@ -35,21 +34,12 @@ class Example:
     idle: Array | bool = False
     """Ticks in which the operator only hesitated."""
 
-    def kinds(self) -> dict[str, Array]:
-        """Masks of the ticks that are worth imitating. The last tick's action is never carried out."""
-        acted = np.arange(len(self.human)) < len(self.human) - 1
-        acted &= ~(self.human & self.idle)
-        corrected = acted & self.human & (not self.demonstration)
-        helped_later = self.human[::-1].cumsum()[::-1] > 0
-        return {
-            "demonstrated": acted & self.human & (self.demonstration and self.success),
-            "corrected": corrected & self.success,
-            "corrected in vain": corrected & (not self.success),
-            "own": acted & ~helped_later & self.success,
-        }
-
     def imitated(self) -> Array:
-        mask: Array = np.sum(list(self.kinds().values()), axis=0) > 0
+        """The ticks that are worth imitating. The last tick's action is never carried out."""
+        acted = np.arange(len(self.human)) < len(self.human) - 1
+        helped_later = self.human[::-1].cumsum()[::-1] > 0
+        taught = self.human & ~np.asarray(self.idle) & (self.success or not self.demonstration)
+        mask: Array = acted & (taught | ~helped_later & self.success)
         return mask
 
 
@@ -62,9 +52,9 @@ class Examples:
         self._columns = {name: np.concatenate([each[name] for each in labels]) for name in labels[0]}
         self._where = [(i, t) for i, episode in enumerate(episodes) for t in episode.ticks]
         self._chance = np.zeros(len(self._where))
-        weight = self._columns.pop("weight")
+        seen = self._columns.pop("seen")
         for name, share in _SHARES.items():
-            weights = weight * self._columns.pop(name)
+            weights = seen & self._columns[name]
             self._chance += share * weights / (weights.sum() or 1)
 
     def draw(self, steps: int, size: int, rng: np.random.Generator) -> Array:
@@ -84,15 +74,13 @@ def _labels(episode: Example, units: Units, done: int) -> dict[str, Array]:
     action, success = units.action(episode.state, episode.action), np.full(len(ticks), episode.success)
     position, finished = state[:, units.measured], success & (ticks >= len(ticks) - done)
     event = _next_event(action[:, units.switch.numpy()] > 0, done)
-    return episode.kinds() | {
-        "any success": success,
-        "any failure": ~success,
-        "done": finished,
+    return {
         "state": state,
-        "weight": np.where(episode.withheld, 0, np.full(len(ticks), 1 / len(ticks))),
+        "seen": np.where(episode.withheld, False, np.ones(len(ticks), bool)),
         "action": action,
         "imitated": episode.imitated(),
         "succeeded": success,
+        "failed": ~success,
         "offsets": np.concatenate([position[event] - position, position[-1] - position], axis=1),
         "finished": finished,
         "progress": ticks / len(ticks),
