@@ -144,3 +144,33 @@ def make_tick(index=0, brightness=0, **changes):
         "residual_version": 0,
     }
     return Tick(**fields | changes)
+
+
+class Joints:
+    """Two joints and a gripper at 30 Hz, which go where they are told, before a camera with sensor noise."""
+
+    def __init__(self, clock, **options):
+        self.spec, self.clock, self.rng = self.describe(**options), clock, np.random.default_rng(0)
+        self.closed = False
+        self.reset(0)
+
+    @staticmethod
+    def describe(unit="deg", reach=180.0, max_step=None, camera=True):
+        spans = dict.fromkeys(("shoulder", "elbow"), (unit, -reach, reach)) | {"gripper": ("%", 0.0, 100.0)}
+        state = tuple(StateChannel(name, *span) for name, span in spans.items())
+        action = tuple(ActionChannel(n, *span, "absolute", n, max_step=max_step) for n, span in spans.items())
+        return RobotSpec("joints", 30, "joint", state, action, (Camera("eye", 16, 16),) * camera)
+
+    def reset(self, seed):
+        self.pose, self.commands = floats(0, 0, 50), []
+
+    def observe(self):
+        frames = {c.name: self.rng.integers(0, 256, (16, 16, 3), np.uint8) for c in self.spec.cameras}
+        return Observation(frames, self.pose, "go", self.clock.now())
+
+    def command(self, action):
+        self.commands.append(action.tolist())
+        self.pose = action
+
+    def close(self):
+        self.closed = True

@@ -101,17 +101,22 @@ class MotionModel:
     def limit_speed(self, state: Array, action: Array) -> Array:
         """`action` within one step of the setpoint, and within its range or no further outside than that."""
         hold = self.hold(state)
-        action = np.clip(action, np.minimum(self._low, hold), np.maximum(self._high, hold))
+        low, high = np.minimum(self._low, hold), np.maximum(self._high, hold)
+        action = np.clip(action, low, high)
         limited = np.clip(action, hold - self._max_step, hold + self._max_step)
         # A step is measured along the turn: from just under π to just over −π is a short way.
         for turning in self._turnings:
             if not turning.delta:
-                now, wanted = hold[..., turning.columns], action[..., turning.columns]
+                part = turning.columns
+                now, wanted, step = hold[..., part], action[..., part], self._max_step[part].min()
                 angle = np.linalg.norm(turning.between(now, wanted), axis=-1, keepdims=True)
-                share = np.minimum(1, self._max_step[turning.columns].min() / np.maximum(angle, 1e-9))
-                limited[..., turning.columns] = np.where(
-                    share < 1, turning.towards(now, wanted, share), wanted
-                )
+                share = np.minimum(1, step / np.maximum(angle, 1e-9))
+                turned = np.where(share < 1, turning.towards(now, wanted, share), wanted)
+                # Where that turn leaves the range, the three numbers go straight.
+                way = np.abs(wanted - now).sum(axis=-1, keepdims=True)
+                straight = now + (wanted - now) * np.minimum(1, step / np.maximum(way, 1e-9))
+                astray = (turned < low[..., part] - 1e-6) | (turned > high[..., part] + 1e-6)
+                limited[..., part] = np.where(astray.any(axis=-1, keepdims=True), straight, turned)
         return limited
 
     def limit_workspace(self, state: Array, action: Array) -> Array:

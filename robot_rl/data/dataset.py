@@ -130,6 +130,11 @@ class Dataset:
 def read_dataset(root: Path, cameras: Collection[str] | None = None) -> Dataset:
     """What is wrong with any other than the `cameras` that are wanted costs no episode."""
     info = read_info(root)
+    if cameras is not None and not set(cameras) <= set(info.cameras):
+        raise InputError(
+            f"{root} does not fit the robot: the list of cameras is {list(info.cameras)}, "
+            f"the robot's is {list(cameras)}"
+        )
     entries, broken = read_entries(root, info)
     unwanted = {key for name, key in info.cameras.items() if cameras is not None and name not in cameras}
     for name, key in info.cameras.items() if cameras is None else ():

@@ -26,9 +26,6 @@ def require_fit(source: str, info: Info, spec: RobotSpec) -> None:
 
     if not math.isclose(info.fps, spec.rate_hz, rel_tol=1e-3):
         raise mismatch("fps", info.fps, spec.rate_hz)
-    cameras = [camera.name for camera in spec.cameras]
-    if not set(cameras) <= set(info.cameras):
-        raise mismatch("the list of cameras", list(info.cameras), cameras)
     if _family(info.robot_type or "") and _family(spec.name) not in ("", _family(info.robot_type or "")):
         raise mismatch("robot_type", info.robot_type, spec.name)
     for key, channels in ((STATE, spec.state), (ACTION, spec.action)):

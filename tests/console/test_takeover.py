@@ -1,10 +1,11 @@
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
 from robot_rl.console.desk import Desk, Hand
 from robot_rl.console.takeover import Takeover
 from robot_rl.core.types import TeleopInput
-from tests.fakes import SPEC, floats
+from tests.fakes import SPEC, Joints, floats
 
 IDLE, NONE, STATE = Hand(engaged=False), TeleopInput(), floats(0, 0, 0.5)
 
@@ -41,10 +42,10 @@ def test_a_leader_drives_only_while_clutched_and_from_where_the_robot_is():
         return takeover.choose(hand, TeleopInput(floats(elbow, 0.25), offered=True), floats(1, 1, 0.5), False)
 
     assert lead(IDLE, 3) is None
-    assert lead(Hand(True), 3) == pytest.approx([1, 0.25])
-    assert lead(Hand(True), 3.5) == pytest.approx([1.5, 0.25])
+    assert lead(Hand(True), 3) == pytest.approx([1, 0.5])
+    assert lead(Hand(True), 3.5) == pytest.approx([1.5, 0.5])
     assert lead(IDLE, 4) is None
-    assert lead(Hand(True), -2) == pytest.approx([1, 0.25])
+    assert lead(Hand(True), -2) == pytest.approx([1, 0.5])
 
 
 def test_one_tab_drives_at_a_time_and_silence_is_not_letting_go():
@@ -56,3 +57,20 @@ def test_one_tab_drives_at_a_time_and_silence_is_not_letting_go():
     assert desk.hand(0.1) == Hand(engaged=False, lost=True)
     desk.hear("second", Hand(True, [-1.0]), 0.2)
     assert desk.hand(0.2).axes == [-1.0]
+
+
+def led(*poses, demonstration=False):
+    """The commands for a leader's poses, while the robot's fingers squeeze something 30 wide."""
+    takeover, state, last = Takeover(Joints.describe(), 0.5), floats(0, 170, 30), floats(0, 170, 5)
+    devices = (TeleopInput(floats(*pose), offered=True) for pose in poses)
+    return [takeover.choose(Hand(True), device, state, demonstration, last).tolist() for device in devices]
+
+
+def test_a_takeover_keeps_the_grip_until_the_trigger_is_worked():
+    assert [grip for *_, grip in led((0, 0, 80), (0, 0, 82), (0, 0, 60), (0, 0, 75))] == [5, 5, 5, 75]
+
+
+@pytest.mark.parametrize("demonstration", [False, True])
+def test_a_leader_whose_reading_wraps_round_does_not_send_the_joint_the_long_way(demonstration):
+    commands = led((0, 178, 5), (0, 179, 5), (0, -179, 5), (0, -178, 5), demonstration=demonstration)
+    assert np.diff([elbow for _, elbow, _ in commands]).tolist() == [1, 0, 1]

@@ -12,7 +12,9 @@ from robot_rl.actor.loop import Actor
 from robot_rl.actor.safety import SafetyConfig
 from robot_rl.core.clock import LockstepClock
 from robot_rl.core.errors import InputError, LinkError
+from robot_rl.core.motion import MotionModel
 from robot_rl.core.plugins import construct
+from robot_rl.core.resets import ResetLimits
 from robot_rl.core.spec import require_match
 from robot_rl.hardware.franka.arm import ArmState, from_pose, to_pose
 from robot_rl.hardware.franka.config import FrankaConfig
@@ -29,10 +31,12 @@ class Arm:
     def __init__(self, pose=(0.4, 0.1, 0.05, 0, 0, 0.5)):
         self.clock, self.pose, self.width = LockstepClock(), np.array(pose, float), 0.04
         self.floor, self.stuck, self.force, self.fault, self.age = -1.0, False, 0.0, "", 0.0
-        self.targets, self.grips, self.engaged = [], [], 0
+        self.targets, self.grips, self.engaged, self.torque = [], [], 0, 0.0
 
     def read(self):
-        return ArmState(self.pose, self.width, self.force, self.clock.now() - self.age, self.fault)
+        return ArmState(
+            self.pose, self.width, self.force, self.clock.now() - self.age, self.fault, self.torque
+        )
 
     def engage(self):
         self.engaged += 1
@@ -244,3 +248,26 @@ def test_a_tool_that_points_down_is_at_a_roll_of_pi_and_nothing_wraps_there(turn
     pose = to_pose(np.array(START), sign * real.as_quat())
     assert pose[3:] == pytest.approx(turn, abs=1e-9)
     assert Rotation.from_quat(from_pose(pose)[1]).approx_equal(real, 1e-9)
+
+
+def test_a_caught_tool_ends_the_episode_by_its_twist():
+    robot, arm = ready()
+    arm.torque = 6.0
+    assert robot.observe().ended == "force"
+
+
+def test_a_reset_keeps_to_the_workspace():
+    robot = franka(arm := Arm())
+    robot.guarded_reset(0, ResetLimits(MotionModel(robot.spec, {"x": (0.3, 0.45), "z": (0.1, 0.15)})))
+    assert np.max(arm.targets, axis=0)[[0, 2]] == pytest.approx([0.45, 0.15])
+    assert not robot.observe().ended
+
+
+def test_the_arm_does_not_lift_until_a_slow_hand_has_closed():
+    robot, arm = ready()
+    widths = iter(np.linspace(0.08, 0.04, 9))
+    arm.grip = lambda closed: setattr(arm, "width", next(widths, 0.04) if closed else 0.08)
+    close_and_lift = {0: floats(0, 0, 0, 0)} | dict.fromkeys(range(1, 99), floats(0, 0, 0.01, 0))
+    ticks = episode(robot, arm, close_and_lift)
+    assert [tick.state[3] for tick in ticks[:2]] == pytest.approx([0.08, 0.04])
+    assert (ticks[1].state[2], len(ticks)) == (pytest.approx(0.19), 21)

@@ -1,6 +1,9 @@
 """The franky driver, with the real franky and libfranka, against franky-sim."""
 
+import os
 import sys
+import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -52,3 +55,35 @@ def case_it_waits_for_a_reset_follows_grips_and_recovers_from_a_reflex(tmp_path)
         seen = drive(robot, simulator, [[0, 0.003, 0]] * 15, 0.08)[-1]
         assert not seen.ended
         assert seen.state[:4] == pytest.approx([0.35, 0.045, 0.42, 0.08], abs=0.012)
+
+
+def case_a_tool_is_grasped_once_and_only_the_control_thread_has_libfrankas_priority(tmp_path, monkeypatch):
+    import franky
+
+    class Raising(franky.Robot):
+        """libfranka raises the thread that constructs it. This policy needs no privilege."""
+
+        def __init__(self, *arguments, **options):
+            super().__init__(*arguments, **options)
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+        def set_collision_behavior(self, torques, forces):
+            thresholds.extend([torques, forces])
+            super().set_collision_behavior(torques, forces)
+
+    def grasp(hand, *arguments):
+        grasps.append(real_grasp(hand, *arguments))
+
+    thresholds, grasps, real_grasp = [], [], franky.Gripper.grasp
+    monkeypatch.setattr(franky, "Robot", Raising)
+    monkeypatch.setattr(franky.Gripper, "grasp", grasp)
+    with franka_on_simulator(tmp_path, grip=0.02) as (robot, simulator):
+        for seed in range(2):
+            robot.reset(seed)
+            simulator.sleep_until(simulator.now() + 1)
+            simulator.run_free()
+        assert (robot.observe().ended, grasps) == ("", [True])
+        tasks = [int(task.name) for task in Path("/proc/self/task").iterdir()]
+        raised = {task for task in tasks if os.sched_getscheduler(task) == os.SCHED_BATCH}
+        assert raised and not raised & {thread.native_id for thread in threading.enumerate()}
+    assert max(*thresholds[0][4:], *thresholds[1][3:]) < 12, "the wrist's joints are rated for 12 Nm"

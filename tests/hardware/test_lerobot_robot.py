@@ -1,5 +1,6 @@
 """LeRobot's robots, its bus and Feetech's SDK are real. Below them are fake serial ports with servos."""
 
+import json
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,7 +13,9 @@ from robot_rl.actor.episode import Episode
 from robot_rl.actor.loop import Actor
 from robot_rl.actor.safety import SafetyConfig
 from robot_rl.core.clock import LockstepClock
-from robot_rl.core.errors import InputError, LinkError
+from robot_rl.core.errors import InputError, LinkError, Stopped
+from robot_rl.core.motion import MotionModel
+from robot_rl.core.resets import ResetLimits
 from robot_rl.core.spec import require_match
 from robot_rl.hardware import input_device, lerobot_robot
 from robot_rl.hardware.lerobot_robot import LeRobotRobot
@@ -106,15 +109,48 @@ def test_nothing_is_written_before_the_first_reset_not_even_on_closing(follower,
     assert (servos.writes, servos.is_open) == ([], False)
 
 
-@pytest.mark.parametrize(("relax", "torques"), [(None, OFF), (False, ON)])
-def test_torque_comes_on_where_the_arm_is_and_goes_off_at_the_end(follower, servos, time, relax, torques):
-    robot = follower(disable_torque_on_disconnect=relax)
+@pytest.mark.parametrize(("relax", "jammed", "torques"), [(None, (), ON), (True, (), OFF), (True, (2,), ON)])
+def test_the_torque_stays_on_unless_the_arm_is_asked_to_rest_and_does(
+    follower, servos, time, relax, jammed, torques
+):
+    robot = follower(disable_torque_on_disconnect=relax, reset_speed=200)
     robot.command(START + 5)
     robot.reset(0)
     assert servos.torques == ON
     assert np.abs(np.subtract(servos.path, POSITIONS)).max() <= 2  # The servos' old goal was 0.
+    lifted = after(robot, time, START + 9)
+    servos.jammed = set(jammed)
     robot.close()
     assert servos.torques == torques
+    assert (servos.positions[1] - 2000) / PER_DEGREE == pytest.approx(
+        START[1] if torques == OFF else lifted[1], abs=0.2
+    )
+
+
+def test_an_arm_that_was_left_holding_is_not_dropped_by_the_next_job(follower, servos):
+    servos.place(POSITIONS, 1)
+    follower().reset(0)
+    assert [data for _, address, data in servos.writes if address == 40 and data != [1]] == []
+
+
+def test_a_reset_keeps_to_the_workspace_and_heeds_stop(follower, servos, time):
+    robot = follower(home={"elbow_flex": -60}, reset_speed=200)
+    motion = MotionModel(robot.spec, {"elbow_flex": (-10, 90)})
+    robot.guarded_reset(0, ResetLimits(motion))
+    assert np.min(servos.path, axis=0)[2] == pytest.approx(2000 - 10 * PER_DEGREE, abs=2)
+    with pytest.raises(Stopped):
+        robot.guarded_reset(0, ResetLimits(MotionModel(robot.spec), lambda: servos.positions[2] < 1800))
+    time.settle()
+    assert -30 < robot.observe().state[2] < -17
+
+
+def test_a_joint_that_was_not_moved_in_its_calibration_is_refused(follower, servos, tmp_path):
+    calibration = json.loads((tmp_path / "red.json").read_text())
+    calibration["gripper"]["range_max"] = 5
+    (tmp_path / "red.json").write_text(json.dumps(calibration))
+    servos.registers[6][11:13] = 5, 0
+    with pytest.raises(InputError, match="gripper of so101_follower was not moved through its range"):
+        follower()
 
 
 def test_a_reset_eases_home_within_its_speed(follower, servos, time):
@@ -271,7 +307,7 @@ def test_two_arms_are_one_robot(follower, ports, time, tmp_path):
     after(robot, time, [70, 80])
     assert (ports["arm"].goals[5], ports["other"].goals[5]) == (3200, 2800)
     robot.close()
-    assert ports["arm"].torques == ports["other"].torques == OFF
+    assert ports["arm"].torques == ports["other"].torques == ON
 
 
 def test_a_mobile_robot_moves_its_arm_and_never_its_wheels(follower, ports, time, tmp_path):

@@ -18,7 +18,7 @@ from robot_rl.core.spec import Camera, StateChannel
 from robot_rl.core.types import Observation, Query, Timing
 from robot_rl.data.bundle import Bundle
 from robot_rl.policies.lerobot import checkpoint
-from robot_rl.policies.lerobot.checkpoint import Names, is_checkpoint, lerobot_part
+from robot_rl.policies.lerobot.checkpoint import Names, is_checkpoint, lerobot_part, require_names
 from robot_rl.policies.lerobot.policy import LeRobotPolicy
 from tests.policies.arm import (
     ARM,
@@ -145,10 +145,19 @@ def test_shuffled_joints_give_the_same_command(told_by, saved, loaded, act, tmp_
     close(found, loaded(kind).predict([query], noise(kind))[..., SHUFFLE])
 
 
-def test_an_assumed_order_is_stated_and_stdout_stays_clean(act, caplog, capsys):
-    load(act, SHUFFLED)
-    assert "assuming gripper, shoulder, elbow. If that is wrong, set lerobot.action" in caplog.text
+def test_a_real_robot_is_refused_a_checkpoint_that_leaves_its_order_to_be_guessed(act, capsys):
+    with pytest.raises(InputError, match=r"does not name its actions.*set lerobot\.action"):
+        require_names(bundle(act))
+    require_names(bundle(act, action=JOINTS))
+    load(act)
     assert not capsys.readouterr().out
+
+
+def test_statistics_in_other_units_are_refused(act):
+    state = tuple(replace(c, unit="deg", low=-180, high=180) for c in ARM.state)
+    action = tuple(replace(c, unit="deg", low=-180, high=180) for c in ARM.action)
+    with pytest.raises(InputError, match="its statistics are in other units"):
+        load(act, replace(ARM, state=state, action=action))
 
 
 def test_names_pick_cameras_and_a_part_of_the_state(act, loaded):

@@ -47,7 +47,7 @@ def test_exploration_is_sized_by_the_demonstrations_unless_it_is_given():
         return np.std([next(noise)[0] for _ in range(4000)])
 
     assert deviation(None) == pytest.approx(0.015, rel=0.2)
-    assert deviation(0.1) == pytest.approx(18, rel=0.2)
+    assert deviation([18, 0]) == pytest.approx(18, rel=0.2)
 
 
 def test_a_wild_head_moves_no_faster_than_the_demonstrations_and_only_once_it_drives():

@@ -12,6 +12,7 @@ def recipe(tmp_path):
         robot.class = "tests.fakes:Slider"
         teleop.class = "tests.fakes:Hand"
         reward.options.steps = 5
+        encoder.steps = 5
         actor.delay = 2
         practice.demonstrations = 2
         learner = { warm_up_updates = 3, batch_size = 8 }

@@ -10,7 +10,7 @@ from tests.fakes import SPEC, slider_bundle
 
 def derived(rate_hz, **keys):
     spec, recipe = replace(SPEC, rate_hz=rate_hz), load_recipe("pick", {"actor.max_ticks": "auto", **keys})
-    return derive(recipe, spec, [seconds * rate_hz for seconds in (9, 10, 11)], Units(spec)).values
+    return derive(recipe, spec, True, [seconds * rate_hz for seconds in (9, 10, 11)], Units(spec)).values
 
 
 @pytest.mark.parametrize("rate_hz", [10, 30])

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from robot_rl.cli.arguments import parse
 from robot_rl.core.errors import InputError
 from robot_rl.core.motion import MotionModel
+from robot_rl.core.spec import Camera
 from robot_rl.core.types import Observation, Query
 from robot_rl.data.bundle import Bundle
 from robot_rl.policies.imitation import Trainer
@@ -109,3 +111,25 @@ def test_data_that_cannot_teach_this_robot_is_refused(layout, cause, recipe, tmp
     with pytest.raises(InputError, match=cause):
         finetune(recipe, write_dataset(tmp_path / "d", **layout), tmp_path / "new")
     assert not Bundle.exists(tmp_path / "new")
+
+
+def test_every_source_is_learned_from_and_a_tilde_is_the_home_folder(tmp_path, recipe, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    write_dataset(tmp_path / "a"), write_dataset(tmp_path / "b", successes=(True, False, False))
+    arguments, _ = parse(["finetune", "pick", "--data=~/a", "--data=~/b", "--out=~/new"])
+    assert finetune(changed(recipe, steps=2), arguments.data, arguments.out).ticks == 22 + 6
+    assert Bundle.exists(tmp_path / "new")
+
+
+def test_cameras_of_two_sizes_and_an_empty_instruction_make_a_policy(recipe, tmp_path):
+    root = write_dataset(tmp_path / "d", cameras={EYE: (16, 16), "observation.images.top": (24, 32)})
+    for name in "tasks", "episodes":
+        path = root / f"meta/{name}.jsonl"
+        path.write_text(path.read_text().replace('"go"', '""').replace('"stop"', '""'))
+    spec = replace(SPEC, cameras=(*SPEC.cameras, Camera("top", 32, 24)))
+    finetuning.finetune_on(changed(recipe, steps=2), Bundle(spec, {}), [str(root)], tmp_path / "new")
+    state, frames = np.float32(states(0)[0]), {"eye": picture(0, 0), "top": picture(0, 0, (24, 32))}
+    [chunk] = load_vla(Bundle.load(tmp_path / "new")).predict(
+        [Query(Observation(frames, state, "", 0), state)]
+    )
+    assert np.isfinite(chunk).all()

@@ -141,3 +141,23 @@ def test_a_run_that_is_in_use_or_has_another_recipe_is_refused(recipe, tmp_path)
     assert (results[0]["added"], results[0]["tasks"], stored(out)[0][0].chunk_age) == (3, ["go", "stop"], 0)
     with pytest.raises(InputError, match="seed = 3, not 0"):
         import_dataset(source, recipe, out)
+
+
+def test_a_dataset_that_was_renumbered_adds_nothing(recipe, tmp_path):
+    root, out = write_dataset(tmp_path / "d", codec=None), tmp_path / "run"
+    import_dataset(str(root), recipe, out)
+    lines = (root / "meta/episodes.jsonl").read_text().splitlines()
+    (root / "meta/episodes.jsonl").write_text(lines[1].replace('"episode_index": 1', '"episode_index": 0'))
+    (root / DATA).replace(root / DATA.replace("1.", "0."))
+    change_info(root, total_episodes=1)
+    found, added = import_dataset(str(root), recipe, out)
+    assert (found.frames, added, len(stored(out)[1])) == (9, 0, 3)
+
+
+def test_a_policys_episode_is_imported_as_practice_with_its_corrections(recipe, tmp_path):
+    for path in write_dataset(tmp_path / "d").glob("data/*/*.parquet"):
+        change_rows(path, lambda row: {"intervention": row["timestamp"] == 0.2})
+    import_dataset(str(tmp_path / "d"), recipe, tmp_path / "run")
+    ticks, outcomes = stored(tmp_path / "run")
+    assert {(o.demonstration, o.human_ticks, o.verdict) for o in outcomes} == {(False, 1, None)}
+    assert [tick.control for tick in ticks if tick.episode == 0][1:4] == ["policy", "human", "policy"]

@@ -140,6 +140,19 @@ def test_a_real_robot_is_not_even_reset_until_the_operator_says_start(rig):
     assert seen == [(3.0, "Stand clear. Start moves the robot to its starting pose"), (0.0, [])]
 
 
+def test_a_verdict_does_not_set_off_the_next_reset(rig):
+    def judge():
+        yield from demonstrate(rig, 3, "success")
+        yield from idle(40)
+        seen.append(rig.robot.x)
+        yield from press(rig, "stop")
+
+    seen, rig.clock.script, session = [], judge(), Session(rig, "test", Browser(rig.robot))
+    outcomes = [session.run(actor_of(rig), Episode(number, 0, True)) for number in range(2)]
+    assert (outcomes[0].verdict, outcomes[1]) == (True, None)
+    assert seen[0] < -0.5 and rig.robot.x == seen[0]
+
+
 def test_a_hand_steers_a_walking_robot_and_a_lost_one_asks_it_to_stand(rig):
     steered = []
     rig.robot.steer = steered.append
@@ -174,6 +187,7 @@ def test_the_operator_as_guide_must_drive_the_first_ticks(rig):
 
 
 def demonstrate(rig, ticks, verb):
+    yield from arm(rig)
     yield from press(rig, "start", "waiting")
     yield from drive(rig, ticks)
     yield from press(rig, verb)
@@ -181,7 +195,6 @@ def demonstrate(rig, ticks, verb):
 
 def test_the_last_recording_can_be_redone_and_a_later_sitting_goes_on(rig, tmp_path):
     def sitting():
-        yield from arm(rig)
         yield from demonstrate(rig, 3, "success")
         with closing(EpisodeStore(tmp_path / "demos/episodes.sqlite")) as store:
             assert len(store.outcomes()) == 1, "safe once saved"
@@ -189,7 +202,6 @@ def test_the_last_recording_can_be_redone_and_a_later_sitting_goes_on(rig, tmp_p
         yield from press(rig, "discard", "finished")
         yield from demonstrate(rig, 5, "success")
         yield from press(rig, "start", "finished")
-        yield from arm(rig)
         yield from demonstrate(rig, 6, "success")
         yield from press(rig, "stop", "waiting")
 
@@ -206,8 +218,8 @@ def test_a_training_run_is_not_recorded_into(rig, tmp_path):
 
 def test_a_person_judges_two_policies_in_turn_and_a_takeover_is_a_failure(rig):
     def judge():
-        yield from arm(rig)
         for number in range(13):
+            yield from arm(rig)
             yield from press(rig, "start", "waiting")
             yield from idle(4)
             forwards = rig.robot.x > 0

@@ -18,6 +18,7 @@ from robot_rl.recipes.onnx_export import export_onnx
 from robot_rl.recipes.reading import dump_recipe, load_recipe
 from robot_rl.recipes.starting import pretrain
 from robot_rl.rl.agent import Agent
+from robot_rl.rl.replay import Replay
 from tests.worlds import Points
 
 FAR = torch.tensor([[-0.8, 0, 0, 0], [0.8, 0, 0, 0]])
@@ -87,6 +88,18 @@ def test_off_policy_pretraining_learns_and_hands_its_critics_to_the_learner(off_
     assert towards > away + 0.1
     with pytest.raises(InputError, match=r"learner\.critics and \.hidden"):
         Agent(whole.residual, points().learner).inherit(bundle)
+
+
+def test_off_policy_pretraining_keeps_to_the_replay_buffers_capacity(tmp_path, monkeypatch):
+    sizes, keep = [], Replay.keep
+    monkeypatch.setattr(Replay, "keep", lambda replay, rows: sizes.append(len(replay)) or keep(replay, rows))
+    blank_bundle(Points.spec).save(tmp_path / "blank")
+    keys = {"bundle": str(tmp_path / "blank"), "pretrain.algorithm": "off-policy", "pretrain.steps": 40}
+    pretrain(
+        points(**keys, **{"learner.capacity": 1000, "learner.hidden": 8, "pretrain.updates": 1}),
+        tmp_path / "out",
+    )
+    assert 1000 < max(sizes) <= 1250 + 2 * 64
 
 
 def run_onnx(exported, bundle, states):

@@ -47,8 +47,8 @@ class Simulator:
 
 
 @contextmanager
-def franka_on_simulator(folder):
-    options = {"rate_hz": 30, "speed": 0.01, "start": [0.35, 0.0, 0.42], "reset_speed": 0.2}
+def franka_on_simulator(folder, **more):
+    options = {"rate_hz": 30, "speed": 0.01, "start": [0.35, 0.0, 0.42], "reset_speed": 0.2} | more
     with (
         closing(Simulator(folder)) as simulator,
         closing(DirectFranka(simulator, host="127.0.0.1", realtime_kernel=False, **options)) as robot,

@@ -1,7 +1,8 @@
-"""franky-sim with two additions: its time can be read, and it can have a reflex. Runs in its own environment.
+"""franky-sim, whose time can be read and which can have a reflex. Runs in its own environment.
 
 The file that it is given holds three integers: the milliseconds simulated, whether there is a reflex, and
 the millisecond after which to crawl. It also waits for each torque, so a loaded machine only makes it slower.
+As on the real hand (libfranka 93 and 108), a second grasp in a row fails.
 """
 
 import select
@@ -11,6 +12,7 @@ import time
 import numpy as np
 from franky_sim import SimulationServer
 from franky_sim import franka_robot_protocol as protocol
+from franky_sim.franka_gripper_server import FrankaGripperServer
 from franky_sim.franka_robot_server import FrankaRobotServer
 from franky_sim.mujoco_simulator import MujocoSimulator
 
@@ -32,6 +34,20 @@ def recover(command, server):
     usual_recovery(command, server)
 
 
+def grasp(hand, width, speed, force, inner, outer, *reply):
+    """No width is within a negative tolerance."""
+    tolerances = (-1, -1) if vars(hand).get("squeezing") else (inner, outer)
+    hand.squeezing = True
+    usual_grasp(hand, width, speed, force, *tolerances, *reply)
+
+
+def move(hand, *arguments):
+    hand.squeezing = False
+    usual_move(hand, *arguments)
+
+
+usual_grasp, usual_move = FrankaGripperServer.start_grasp, FrankaGripperServer.start_move
+FrankaGripperServer.start_grasp, FrankaGripperServer.start_move = grasp, move
 FrankaRobotServer.robot_state, protocol.AutomaticErrorRecoveryCommand.handle = property(state), recover
 
 with MujocoSimulator(enable_visualization=False) as simulator:

@@ -267,7 +267,8 @@ def case_franka_ros2_is_recovered_in_its_makers_order(cell, monkeypatch, caplog)
 
     def call(node, name, kind, patience, /, **fields):
         calls.append((name, fields))
-        cell.twin.reflex = "switch" not in name
+        if "switch" in name:
+            cell.twin.set_reflex(False)
         return SimpleNamespace(ok=True)
 
     monkeypatch.setattr(Node, "act", lambda node, name, *_: calls.append((name, {})) or next(cleared))

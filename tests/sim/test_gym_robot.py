@@ -1,6 +1,7 @@
 import gymnasium
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 
 from robot_rl.core.clock import LockstepClock
@@ -74,3 +75,30 @@ def test_a_bad_environment_names_its_cause(options, cause):
 def test_another_environment_does_not_inherit_the_pendulums_threshold():
     recipe = load_recipe("gym", {"robot.options.id": "MountainCarContinuous-v0"})
     assert not recipe.robot(LockstepClock()).succeeded()
+
+
+class Tensors(gymnasium.Env):
+    """As ManiSkill's: a batch of one in torch, whose success lasts only while the goal is touched."""
+
+    num_envs = 1
+    single_observation_space = single_action_space = spaces.Box(-1, 1, (2,))
+    observation_space = action_space = spaces.Box(-1, 1, (1, 2))
+
+    def reset(self, seed=None, options=None):
+        return torch.zeros(1, 2), {}
+
+    def step(self, action):
+        never = torch.tensor([False])
+        return action.clone(), action.sum(dim=1), never, never, {"success": action[:, 0] > 0.5}
+
+
+gymnasium.register("Tensors-v0", Tensors, disable_env_checker=True)
+
+
+def test_a_batch_of_tensors_is_one_robot_and_a_success_midway_counts():
+    robot = GymRobot(LockstepClock(), "Tensors-v0")
+    for action, succeeded in ([0.25, 0.5], False), ([0.75, 0], True), ([-1, 0], True):
+        robot.command(np.float32(action))
+        assert (robot.observe().state[:2].tolist(), robot.succeeded()) == (action, succeeded)
+    robot.reset(1)
+    assert not robot.succeeded()
