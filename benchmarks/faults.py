@@ -1,6 +1,6 @@
 """Faults at random moments of a real-time run over a network, and an audit of what was stored and commanded.
 
-    python -m benchmarks.faults --out DIR [--faults 200] [--seed 0] [--recipe pick]
+    python -m benchmarks.faults --out DIR [--faults 200] [--seed 0] [--recipe benchmarks/joint_arm.toml]
 
 It moves into namespaces of its own. Each kind of fault comes equally often. One in five comes while the last
 is still being recovered from, and the others within a second of the next acknowledged tick.
@@ -23,8 +23,9 @@ from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
 
 KINDS = (
-    *((fault, name) for fault in ("kill", "freeze") for name in ("actor", "learner", "serve")),
+    *((fault, name) for fault in ("kill", "hang up", "freeze") for name in ("actor", "learner", "serve")),
     *(("fill", name) for name in ("actor", "learner")),
+    *(("stall", name) for name in ("observe", "command", "camera")),
     ("cut", "link"),
     ("truncate", "checkpoint"),
 )
@@ -37,13 +38,16 @@ def strike(lab: Lab, fault: str, name: str, rng: random.Random) -> None:
     seconds = rng.uniform(6, 8) if rng.random() < 0.25 else rng.uniform(0.2, 2)
     if fault == "kill":
         lab.kill(name)
+    elif fault == "hang up":
+        lab.hang_up(name)
     elif fault == "truncate":
         lab.kill("learner")
         if files := sorted(RunFolder(lab.run).checkpoint.glob("*")):
             file = rng.choice(files)
             os.truncate(file, int(rng.random() * file.stat().st_size))
     else:
-        with lab.unplugged() if fault == "cut" else (lab.frozen if fault == "freeze" else lab.full)(name):
+        lasting = {"freeze": lab.frozen, "fill": lab.full, "stall": lab.stalled}
+        with lab.unplugged() if fault == "cut" else lasting[fault](name):
             lab.wait(seconds)
 
 
@@ -70,6 +74,7 @@ def campaign(folder: Path, recipe: str, faults: int, seed: int) -> dict[str, obj
     with closing(EpisodeStore(RunFolder(folder / "run").store)) as store:
         stored, outcomes = Counter(map(digest, store.ticks())), store.outcomes()
     made, acknowledged = (set(lab.notes(kind)) for kind in ("made", "acknowledged"))
+    opened, closed = (set(map(int, lab.notes(kind))) for kind in ("opened", "closed"))
     return {
         "faults": len(deck),
         "episodes": len(outcomes),
@@ -79,6 +84,7 @@ def campaign(folder: Path, recipe: str, faults: int, seed: int) -> dict[str, obj
         "stored_twice": stored.total() - len(stored),
         "commands": len(lab.notes("commands")),
         "unsafe_commands": lab.notes("commands").count("unsafe"),
+        "hang_ups_without_closing": len(lab.hung_up & opened - closed),
         "tracebacks": sum(log.read_text().count("Traceback") for log in folder.glob("*.log")),
         "other_exits": Counter(f"{name} {status}" for name, status in lab.exits),
         "median_recovery_seconds": round(sorted(recoveries)[len(recoveries) // 2], 1),
@@ -91,7 +97,7 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--recipe", default="pick")
+    parser.add_argument("--recipe", default=str(Path(__file__).with_name("joint_arm.toml")))
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if not given.isolated:

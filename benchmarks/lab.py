@@ -14,7 +14,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from benchmarks import witness
-from robot_rl.recipes.reading import load_recipe
 from robot_rl.transport.keys import make_keys
 
 ISOLATED = ["unshare", "--map-root-user", "--net", "--mount"]
@@ -72,11 +71,11 @@ class Lab:
             "serve": ["serve", *recipe, "--bind", server, "--link.keys", keys["server"]],
             "actor": ["actor", *recipe, "--learner", learner, "--server", server, *own],
         }
-        self._workspace = load_recipe(recipe[0]).safety.workspace
         _FORKS.set_forkserver_preload(["robot_rl.cli.commands", "torch._dynamo", "benchmarks.witness"])
         self._processes = {name: self._start(name) for name in self._commands}
         self.exits: list[tuple[str, int]] = []
-        """Of processes that nobody killed."""
+        """Of processes that nobody killed or hung up on."""
+        self.hung_up: set[int] = set()
 
     def notes(self, kind: str) -> list[str]:
         return (self.folder / kind).read_text().split() if (self.folder / kind).exists() else []
@@ -89,7 +88,8 @@ class Lab:
                 return False
             for name, process in self._processes.items():
                 if process.exitcode is not None:
-                    self.exits += [(name, process.exitcode)] * (process.exitcode != -signal.SIGKILL)
+                    asked = process.exitcode == -signal.SIGKILL or process.pid in self.hung_up
+                    self.exits += [(name, process.exitcode)] * (not asked)
                     self._processes[name] = self._start(name)
             time.sleep(0.05)
         return True
@@ -97,6 +97,18 @@ class Lab:
     def kill(self, name: str) -> None:
         self._processes[name].kill()
         self._processes[name].join()
+
+    def hang_up(self, name: str) -> None:
+        """As a closed terminal would."""
+        self._signal(process := self._processes[name], signal.SIGHUP)
+        self.hung_up.add(process.pid)
+        process.join(120)
+
+    @contextmanager
+    def stalled(self, part: str) -> Iterator[None]:
+        (flag := self.folder / f"stalled-{part}").touch()
+        yield
+        flag.unlink()
 
     @contextmanager
     def frozen(self, name: str) -> Iterator[None]:
@@ -134,7 +146,7 @@ class Lab:
 
     def _start(self, name: str) -> multiprocessing.process.BaseProcess:
         network = self._robots_network.pid if name == "actor" else os.getpid()
-        arguments = [*map(str, self._commands[name])], self.folder / f"{name}.log", network, self._workspace
+        arguments = [*map(str, self._commands[name])], self.folder / f"{name}.log", network
         process = _FORKS.Process(target=witness.run, args=arguments, daemon=True)
         process.start()
         return process

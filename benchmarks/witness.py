@@ -1,8 +1,10 @@
 """Child processes of the fault campaign, and their own record of what was commanded and acknowledged."""
 
+import dataclasses
 import hashlib
 import os
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +12,16 @@ from msgspec.structs import replace
 
 from robot_rl.actor.delivery import Delivery
 from robot_rl.cli.main import main
-from robot_rl.core.types import Array, Tick
-from robot_rl.sim.franka import SimFranka
+from robot_rl.core.channels import step_limits
+from robot_rl.core.plugins import load_class
+from robot_rl.core.protocols import Robot
+from robot_rl.core.types import Array, Observation, Tick
+from robot_rl.recipes.config import Recipe
+from robot_rl.recipes.reading import load_recipe
 from robot_rl.transport.messages import TickReport, decode, encode
+
+_SLACK_S = 0.1
+"""Between the safety layer's look at the clock and the witness's."""
 
 
 def digest(tick: Tick) -> str:
@@ -20,7 +29,7 @@ def digest(tick: Tick) -> str:
     return hashlib.sha256(encode(replace(tick, actor=""))).hexdigest()[:20]
 
 
-def run(arguments: list[str], log: Path, network: int, workspace: dict[str, tuple[float, float]]) -> None:
+def run(arguments: list[str], log: Path, network: int) -> None:
     """`robot-rl`, in the network namespace of the process `network`. Notes go beside its `log`."""
     with Path(f"/proc/{network}/ns/net").open() as namespace:
         os.setns(namespace)
@@ -28,20 +37,22 @@ def run(arguments: list[str], log: Path, network: int, workspace: dict[str, tupl
         for stream in (1, 2):
             os.dup2(file.fileno(), stream)
     if arguments[0] == "actor":
-        _watch(log.parent, *np.array([workspace[axis] for axis in "xyz"]).T)
+        _watch_delivery(log.parent)
+        _watch_robot(log.parent, load_recipe(arguments[1]))
     sys.exit(main(arguments))
 
 
-def _watch(folder: Path, low: Array, high: Array) -> None:
-    add, acknowledge, command = Delivery.add, Delivery._acknowledge, SimFranka.command
+def _note(folder: Path, kind: str, line: object) -> None:
+    with (folder / kind).open("a") as file:
+        file.write(f"{line}\n")
 
-    def note(kind: str, line: str) -> None:
-        with (folder / kind).open("a") as file:
-            file.write(f"{line}\n")
+
+def _watch_delivery(folder: Path) -> None:
+    add, acknowledge = Delivery.add, Delivery._acknowledge
 
     def note_tick(kind: str, frame: bytes) -> None:
         if isinstance(report := decode(frame), TickReport):
-            note(kind, digest(report.tick))
+            _note(folder, kind, digest(report.tick))
 
     def adding(delivery: Delivery, frame: bytes) -> None:
         note_tick("made", frame)
@@ -51,15 +62,59 @@ def _watch(folder: Path, low: Array, high: Array) -> None:
         note_tick("acknowledged", delivery._pending[0][0])
         acknowledge(delivery)
 
-    def commanding(robot: SimFranka, action: Array) -> None:
-        """Judged apart from the safety layer: finite, within range, and not leaving the workspace."""
-        ranges = np.array([(channel.low, channel.high) for channel in robot.spec.action]).T
-        now = robot._setpoint[:3]
-        inside = (np.minimum(low, now) - 1e-5 <= now + action[:3]) & (
-            now + action[:3] <= np.maximum(high, now) + 1e-5
-        )
-        within = (ranges[0] - 1e-6 <= action) & (action <= ranges[1] + 1e-6)
-        note("commands", "safe" if inside.all() and within.all() else "unsafe")
-        command(robot, action)
+    Delivery.add, Delivery._acknowledge = adding, acknowledging
 
-    Delivery.add, Delivery._acknowledge, SimFranka.command = adding, acknowledging, commanding
+
+def _watch_robot(folder: Path, recipe: Recipe) -> None:
+    """The recipe's robot stalls while a file says so, and judges its commands apart from the safety layer."""
+    kind = load_class(recipe.robot.name)
+    reset, observe, command, close = kind.reset, kind.observe, kind.command, kind.close
+    seen: list[Observation] = []
+    """The newest that the camera gave."""
+    sent: list[Array] = []
+
+    def stall(call: str) -> None:
+        while (folder / f"stalled-{call}").exists():
+            time.sleep(0.01)
+
+    def resetting(robot: Robot, seed: int) -> None:
+        _note(folder, "opened", os.getpid())
+        reset(robot, seed)
+        sent.clear()
+
+    def observing(robot: Robot) -> Observation:
+        stall("observe")
+        now = observe(robot)
+        if seen and (folder / "stalled-camera").exists():
+            now = dataclasses.replace(now, images=seen[0].images, captured_at=seen[0].captured_at)
+        seen[:] = [now]
+        return now
+
+    def commanding(robot: Robot, action: Array) -> None:
+        spec, state = robot.spec, seen[0].state
+        delta = np.array([c.mode == "delta" for c in spec.action])
+        now = np.array([state[spec.state_index(c.setpoint or c.measured)] for c in spec.action])
+        now = np.where(delta, now, sent[0]) if sent else now
+        move = np.where(delta, action, action - now)
+        low, high = np.array(
+            [recipe.safety.workspace.get(c.measured, (-np.inf, np.inf)) for c in spec.action]
+        ).T
+        blind = time.monotonic() - seen[0].captured_at > recipe.safety.max_observation_age + _SLACK_S
+        safe = (
+            np.allclose(action, action.clip(*np.array([(c.low, c.high) for c in spec.action]).T))
+            and (np.abs(move) <= step_limits(spec) + 1e-4).all()
+            and np.allclose(
+                now + move, (now + move).clip(np.minimum(low, now), np.maximum(high, now)), atol=1e-4
+            )
+            and not (blind and np.abs(move).max() > 1e-6)
+        )
+        _note(folder, "commands", "safe" if safe else "unsafe")
+        sent[:] = [action]
+        command(robot, action)
+        stall("command")
+
+    def closing(robot: Robot) -> None:
+        _note(folder, "closed", os.getpid())
+        close(robot)
+
+    kind.reset, kind.observe, kind.command, kind.close = resetting, observing, commanding, closing

@@ -14,9 +14,15 @@ def benchmark(name, *arguments):
 
 
 def test_one_fault_of_each_kind_loses_nothing_that_was_acknowledged(tmp_path):
-    audit = benchmark("faults", "--out", tmp_path / "lab", "--faults", 10, "--recipe", "debug")
+    audit = benchmark("faults", "--out", tmp_path / "lab", "--faults", 16)
     assert min(audit["acknowledged"], audit["commands"]) > 60
-    harms = "acknowledged_and_lost", "stored_twice", "unsafe_commands", "tracebacks"
+    harms = (
+        "acknowledged_and_lost",
+        "stored_twice",
+        "unsafe_commands",
+        "hang_ups_without_closing",
+        "tracebacks",
+    )
     assert {name: audit[name] for name in harms} == dict.fromkeys(harms, 0)
 
 
