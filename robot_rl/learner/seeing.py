@@ -23,7 +23,7 @@ from robot_rl.policies.encoders.fitted import FittedEncoder
 from robot_rl.policies.fitted_corrector import FittedCorrector
 from robot_rl.policies.loading import fitted_part
 from robot_rl.rl.checking import head_is_better, imitates, objection, withhold
-from robot_rl.rl.examples import Example
+from robot_rl.rl.examples import Example, harmless
 from robot_rl.rl.fitting import fit
 
 _log = logging.getLogger(__name__)
@@ -143,8 +143,13 @@ class Seeing:
         start, episodes = deepcopy(current), list(examples.values())
         if not (shown := [e for e in episodes if e.demonstration and e.success]):
             return None
+        usual, rate = float(np.median([len(e.human) for e in shown])), start.spec.rate_hz
+        examples = {
+            key: e if e.demonstration else replace(e, harmless=harmless(e.human, usual, rate))
+            for key, e in examples.items()
+        }
         if current.fits:
-            examples = examples | {key: withhold(examples[key], start.spec.rate_hz, rng) for key in newest}
+            examples = examples | {key: withhold(examples[key], rate, rng) for key in newest}
         else:
             states = np.concatenate([e.state[:-1] for e in shown])
             start.units.measure(states, np.concatenate([e.action[:-1] for e in shown]))
