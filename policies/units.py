@@ -4,16 +4,17 @@ import numpy as np
 import torch
 from torch import nn
 
+from robot_rl.core.channels import grippers
 from robot_rl.core.motion import MotionModel
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array
 
-_LEAST_SPAN, _LEAST_STEP = 0.05, 0.002
+_LEAST_SPAN, _LEAST_STEP = 0.05, 0.0001
 """Shares of a channel's range in the spec, for a channel that the demonstrations hardly moved."""
 _SWITCHING = 0.25
 """An absolute channel that covers this share of its demonstrated span in one tick is a switch."""
 _IDLE = 0.25
-"""No delta's step counts as less than this share of the largest one of its unit."""
+"""No step counts as less than this share of the largest one of its unit."""
 
 
 class Units(nn.Module):
@@ -41,18 +42,13 @@ class Units(nn.Module):
         spec = self._spec
         least = _LEAST_SPAN * np.array([c.high - c.low for c in spec.state])
         absolute = np.array([c.mode == "absolute" for c in spec.action])
-        floor = _LEAST_STEP * np.array([c.high - c.low for c in spec.action])
+        ranges = np.array([c.high - c.low for c in spec.action])
         moves, span = np.abs(self._motion.change(states, actions)), np.ptp(actions, axis=0)
         turns = np.isin([c.name for c in spec.action], [each.actions for each in spec.orientations])
-        switch = (
-            absolute
-            & ~turns
-            & (moves.max(0) > _SWITCHING * span)
-            & (span > floor * _LEAST_SPAN / _LEAST_STEP)
-        )
-        step = np.maximum(np.quantile(moves, 0.99, axis=0), floor)
+        switch = absolute & ~turns & (moves.max(0) > _SWITCHING * span) & (span > _LEAST_SPAN * ranges)
+        step = np.maximum(np.quantile(moves, 0.99, axis=0), _LEAST_STEP * ranges)
         for unit in {c.unit for c in spec.action}:
-            alike = ~absolute & [c.unit == unit for c in spec.action]
+            alike = ~switch & ~grippers(spec) & [c.unit == unit for c in spec.action]
             step[alike] = np.maximum(step[alike], _IDLE * step[alike].max(initial=0))
         measures = {
             "state_centre": (states.max(0) + states.min(0)) / 2,

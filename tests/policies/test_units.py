@@ -54,3 +54,9 @@ def test_a_wild_head_moves_no_faster_than_the_demonstrations_and_only_once_it_dr
     assert correction(corrector(False)).tolist() == [0, 0]
     assert correction(corrector(True))[0] == pytest.approx(1)
     assert correction(corrector(True, reach=0.001))[0] == pytest.approx(0.18)
+
+
+def test_a_slow_demonstration_gives_steps_as_slow():
+    units, slow = corrector(False).encoder.units, STATES * np.float32([0.05, 1])
+    units.measure(slow[:-1], slow[1:])
+    assert units.step[0] == pytest.approx(0.05, rel=1e-3)
