@@ -29,6 +29,8 @@ class ArmState:
     """Why the arm is not following targets, such as `reflex`."""
     torque: float = 0.0
     """The size of the external torque about the tool, in Nm, where the driver knows it."""
+    doubt: str = ""
+    """Why it is too soon to tell whether there is a `fault`. The episode waits meanwhile."""
 
 
 class Arm(Protocol):

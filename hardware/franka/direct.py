@@ -105,7 +105,7 @@ class _Arm:
                 robot.recover_from_errors()
             self._posture = self._posture or franky.PostureTask(robot.state.q, _POSTURE)
             usual = _scheduling()
-            os.sched_setscheduler(0, *self._priority)  # The 1 kHz thread inherits this one's.
+            _schedule(self._priority)  # The 1 kHz thread inherits this one's.
             try:
                 self._tracker = franky.CartesianImpedanceTracker(
                     robot,
@@ -116,7 +116,7 @@ class _Arm:
                     posture_task=self._posture,
                 )
             finally:
-                os.sched_setscheduler(0, *usual)
+                _schedule(usual)
             self._engaged = True
         except self._errors as error:
             raise ArmError(str(error)) from error
@@ -140,7 +140,7 @@ class _Arm:
             robot = franky.Robot(config.host, realtime_config=getattr(franky.RealtimeConfig, mode))
             self._priority = _scheduling()  # libfranka has raised this thread, which only reads.
         finally:
-            os.sched_setscheduler(0, *usual)
+            _schedule(usual)
         twist = config.max_torque * config.reflex_force / config.max_force
         robot.set_collision_behavior(
             np.minimum(config.reflex_torque, _MOST_TORQUES).tolist(), [config.reflex_force] * 3 + [twist] * 3
@@ -165,6 +165,11 @@ class _Arm:
 def _scheduling() -> tuple[int, os.sched_param]:
     """The calling thread's."""
     return os.sched_getscheduler(0), os.sched_getparam(0)
+
+
+def _schedule(wanted: tuple[int, os.sched_param]) -> None:
+    if wanted != _scheduling():
+        os.sched_setscheduler(0, *wanted)
 
 
 class _Hand:

@@ -76,7 +76,8 @@ class Franka:
             self._config.instruction,
             min(state.captured_at, captured_at),
             self._ended or state.fault,
-            "The hand is moving" * (driven and self._fingers.moving(state.width, self._clock.now())),
+            state.doubt
+            or "The hand is moving" * (driven and self._fingers.moving(state.width, self._clock.now())),
         )
 
     def command(self, action: Array) -> None:

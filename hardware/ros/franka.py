@@ -19,6 +19,8 @@ from robot_rl.hardware.ros.streams import Stream, await_streams
 _ACTIVE = {"id": 3, "label": "active"}
 _BEST_EFFORT = 1
 """A strict switch fails if one of its controllers is still active."""
+_DOUBT_S = 0.25
+"""A longer silence may be a reflex, which must not pass for a failed sensor and be discarded."""
 _REPEATS, _PAUSE_S = 6, 0.05
 """A new publisher takes a moment to be heard."""
 
@@ -58,9 +60,13 @@ class _Arm:
             stream.update()
         # A reflex deactivates the hardware and every broadcaster with it. Their silence is its only sign.
         heard = max(stream.captured_at for stream in (self._pose, self._joints, self._force))
-        fault = "reflex" if self._clock.now() - heard > self._config.reflex_after else ""
+        silence = self._clock.now() - heard
+        fault = "reflex" * (silence > self._config.reflex_after)
+        doubt = "The arm has fallen silent" * (silence > _DOUBT_S)
         captured_at = min(stream.captured_at for stream in self.streams)
-        return ArmState(self._pose.value, self._width.value, self._force.value, captured_at, fault)
+        return ArmState(
+            self._pose.value, self._width.value, self._force.value, captured_at, fault, doubt=doubt
+        )
 
     def engage(self) -> None:
         try:

@@ -17,7 +17,7 @@ from robot_rl.data.files import write_atomically
 from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
 from robot_rl.policies.residual import ResidualConfig
-from robot_rl.recipes.config import Recipe
+from robot_rl.recipes.config import AUTO_KEYS, Recipe
 from robot_rl.recipes.limits import keep_limits, with_lower_limits
 from robot_rl.recipes.reading import dump_recipe, load_recipe
 from robot_rl.reward_models.loading import settings_of
@@ -32,6 +32,9 @@ def settled(run: RunFolder, recipe: Recipe) -> Recipe:
     stored = {key: attrgetter(key)(was) for key in recipe.auto if not was.leaves(key)}
     # A run of 0.1.0 states every key. As given values, these two defaults would be far too wide for a joint.
     widest = {"residual.scale": ResidualConfig().scale, "actor.exploration": ActorConfig().exploration}
+    old = [key for key, value in widest.items() if attrgetter(key)(recipe) == attrgetter(key)(was) == value]
+    if not was.auto:
+        recipe = replace(recipe, auto=tuple(key for key in AUTO_KEYS if key in (*recipe.auto, *old)))
     given = {key: value for key, value in stored.items() if value != widest.get(key)}
     return keep_limits(was, recipe.filled(given), run.recipe)
 

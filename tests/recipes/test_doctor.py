@@ -74,6 +74,11 @@ class Stick:
         if not plugged:
             raise InputError("no stick is plugged in")
 
+    def begin(self, *_):
+        raise AssertionError("the doctor runs no episode")
+
+    poll = verdict = begin
+
     def close(self):
         pass
 

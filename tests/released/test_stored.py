@@ -9,6 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from robot_rl.api import load_recipe, train
 from robot_rl.cli.main import main
@@ -33,9 +34,9 @@ def ticks(run):
 
 def test_a_run_resumes_with_its_ticks_its_weights_and_its_spool(stored, capfd):
     run, before = stored / "run", ticks(stored / "run")
-    assert load_recipe(run / "recipe.toml", {"encoder.steps": 10}) == settled(
-        RunFolder(run), load_recipe(stored / "task.toml")
-    )
+    own = settled(RunFolder(run), load_recipe(run / "recipe.toml", {"encoder.steps": 10}))
+    first = settled(RunFolder(run), load_recipe(stored / "task.toml"))
+    assert own == replace(first, link=own.link) and own.auto == ("actor.exploration", "residual.scale")
     summary = train(load_recipe(run / "recipe.toml", {"practice.episodes": 3}), str(run))
     after = ticks(run)
     assert (summary.demonstrations, summary.episodes, len(before)) == (1, 3, 85)

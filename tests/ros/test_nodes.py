@@ -121,6 +121,7 @@ def case_nothing_moves_before_the_start_and_a_takeover_reaches_the_learner(opera
     operator.wait(lambda status: len(status.takeovers) >= 4, FORWARD)
     assert operator.ask("verdict", VERDICT, data=True).success
 
+    operator.begin(0)
     operator.begin(1)
     operator.wait(lambda status: status.control == "policy")
     operator.wait(lambda status: len(status.takeovers) >= 3, LEFT)
@@ -128,7 +129,7 @@ def case_nothing_moves_before_the_start_and_a_takeover_reaches_the_learner(opera
     operator.wait(lambda status: status.held == operator.findings["loop"] == "Paused")
     takeovers = operator.status.takeovers
     assert operator.ask("reset").success
-    operator.wait(lambda status: (status.phase, status.episode) == ("waiting", 2))
+    operator.wait(lambda status: (status.phase, status.episode) == ("waiting", 1))
     assert operator.ask("stop").success
     for name in ("actor", "learner", "twin"):
         if name != "actor":

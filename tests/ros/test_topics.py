@@ -241,7 +241,7 @@ def case_no_motion_beside_another_commander_or_robot(cell, caplog, topic, compla
     assert cell.twin.targets == before
 
 
-def case_a_reflex_ends_the_episode_and_a_service_recovers(cell, monkeypatch):
+def case_a_reflex_ends_the_episode_and_a_service_recovers(cell, monkeypatch, caplog):
     def call(*arguments):
         """The driver waits for the answer without sleeping, so the twin must listen meanwhile."""
         answered = Event()
@@ -256,28 +256,30 @@ def case_a_reflex_ends_the_episode_and_a_service_recovers(cell, monkeypatch):
     real_call, robot = Node.call, cell.open(patience=30.0)
     monkeypatch.setattr(Node, "call", call)
     ticks = cell.episode(robot, 30, {2: lambda: setattr(cell.twin, "reflex", True)})
-    assert [tick.control for tick in ticks[:7]] == ["human"] * 5 + ["hold"] * 2
-    assert "reflex" in ticks[-1].violations and len(ticks) < 16
+    assert [tick.control for tick in ticks[:7]] == ["human"] * 5 + ["hold"]
+    assert "reflex" in ticks[-1].violations and "discarded" not in caplog.text
     assert [tick.control for tick in cell.episode(robot, 5)[:5]] == ["human"] * 5
 
 
 def case_franka_ros2_is_recovered_in_its_makers_order(cell, monkeypatch, caplog):
     """No registry has franka_msgs or controller_manager_msgs, so these calls stop short of the wire."""
-    calls, cleared = [], iter([False, True])
+    calls, aimed, cleared = [], [], iter([False, True])
 
     def call(node, name, kind, patience, /, **fields):
         calls.append((name, fields))
         if "switch" in name:
+            aimed.append(np.linalg.norm(cell.twin._kept - cell.twin.plant.pose()))
             cell.twin.set_reflex(False)
         return SimpleNamespace(ok=True)
 
     monkeypatch.setattr(Node, "act", lambda node, name, *_: calls.append((name, {})) or next(cleared))
     monkeypatch.setattr(Node, "call", call)
     robot = cell.open(recovery={"service": "", "controllers": ["impedance"]})
-    cell.episode(robot, 30, {0: lambda: setattr(cell.twin, "reflex", True)})
+    cell.episode(robot, 30, {0: lambda: cell.twin.set_reflex(True)})
     assert not calls
     assert "reset_failed" in cell.episode(robot, 3)[0].violations and "user stop" in caplog.text
     assert cell.episode(robot, 3)[0].control == "human"
+    assert aimed == [pytest.approx(0, abs=3e-3)], "the controller is not left with a target from before"
     active = {"name": "FrankaHardwareInterface", "target_state": {"id": 3, "label": "active"}}
     assert calls == [
         *[("action_server/error_recovery", {})] * 2,
