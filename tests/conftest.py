@@ -2,8 +2,10 @@ import pytest
 import torch
 from hypothesis import settings
 
+from robot_rl.core.garbage import collect_rarely
 from robot_rl.recipes.reading import load_recipe
 
+collect_rarely()
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)

@@ -9,9 +9,11 @@ import msgspec
 from robot_rl.cli.arguments import parse
 from robot_rl.cli.process import EXPECTED, log_to_stderr, report
 from robot_rl.core.ending import ending_in_order
+from robot_rl.core.garbage import collect_rarely
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    collect_rarely()
     log_to_stderr()
     stdout = sys.stdout
 

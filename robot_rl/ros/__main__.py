@@ -7,12 +7,14 @@ from contextlib import closing
 from robot_rl.cli.process import EXPECTED, log_to_stderr, report
 from robot_rl.core.ending import ending_in_order
 from robot_rl.core.errors import unknown
+from robot_rl.core.garbage import collect_rarely
 from robot_rl.hardware.ros.node import Node
 
 NODES = ("actor", "learner", "twin")
 
 
 def main(name: str) -> int:
+    collect_rarely()
     log_to_stderr()
     try:
         if name not in NODES:
