@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import torch
 from hypothesis import settings
@@ -19,6 +21,14 @@ def seeded():
 @pytest.fixture(autouse=True)
 def own_spool_folder(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
+
+
+@pytest.fixture(autouse=True)
+def usual_priority():
+    """Run as root, the AV1 encoder gives its caller real-time priority, which later tests would inherit."""
+    usual = os.sched_getscheduler(0), os.sched_getparam(0)
+    yield
+    os.sched_setscheduler(0, *usual)
 
 
 @pytest.fixture(scope="session")

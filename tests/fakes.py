@@ -174,3 +174,16 @@ class Joints:
 
     def close(self):
         self.closed = True
+
+
+class Succeeding:
+    """What makes a robot `Simulated`."""
+
+    def succeeded(self):
+        return True
+
+    def blundered(self):
+        return False
+
+    def snapshot(self):
+        return {}

@@ -13,10 +13,10 @@ from robot_rl.data import journal
 from robot_rl.data.store import EpisodeStore
 from robot_rl.recipes.reading import load_recipe
 from robot_rl.recipes.recording import record
-from tests.fakes import Slider, floats
+from tests.fakes import Slider, Succeeding, floats
 
 
-class Noted(Slider):
+class Noted(Slider, Succeeding):
     notes: ClassVar[list] = []
 
     def command(self, action):
@@ -25,15 +25,6 @@ class Noted(Slider):
 
     def close(self):
         self.notes.append("closed")
-
-    def succeeded(self):
-        return True
-
-    def blundered(self):
-        return False
-
-    def snapshot(self):
-        return {}
 
 
 class Operator:

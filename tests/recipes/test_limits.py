@@ -18,18 +18,11 @@ from robot_rl.recipes.reading import load_recipe
 from robot_rl.recipes.rig import open_rig
 from robot_rl.recipes.servers import open_learner
 from robot_rl.transport.messages import PROTOCOL, Join
-from tests.fakes import Joints, Recorder
+from tests.fakes import Joints, Recorder, Succeeding
 
 
-class Simulated(Joints):
-    def succeeded(self):
-        return True
-
-    def blundered(self):
-        return False
-
-    def snapshot(self):
-        return {}
+class Simulated(Joints, Succeeding):
+    pass
 
 
 class Still:
