@@ -1,6 +1,7 @@
 """What a run's outcomes say: how good the policy is alone, and how far the learned done can be trusted."""
 
 from collections.abc import Iterable, Sequence
+from statistics import median_low
 
 from robot_rl.core.types import Outcome, Test
 
@@ -10,6 +11,13 @@ _FEWEST_TESTS = 3
 _LONG_RECORD, _GOOD_RECORD = 4, 0.9
 """A record this many times as long as is asked for need only have this share right."""
 _DONE_WINDOW = 50
+STUCK = 2.0
+"""An episode that takes over this many times the usual demonstration was stuck for a part of it."""
+
+
+def usual_length(demonstrations: Sequence[int]) -> int:
+    """Of the successful demonstrations, in ticks. One of two that was stuck does not change it."""
+    return max(1, median_low(demonstrations))
 
 
 def judged_practice(outcomes: Iterable[Outcome]) -> list[Outcome]:

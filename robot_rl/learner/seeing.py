@@ -12,6 +12,7 @@ import numpy as np
 
 from robot_rl.core.errors import InputError
 from robot_rl.core.pauses import hesitations
+from robot_rl.core.records import STUCK, usual_length
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Tick
 from robot_rl.data.bundle import Part
@@ -143,7 +144,7 @@ class Seeing:
         start, episodes = deepcopy(current), list(examples.values())
         if not (shown := [e for e in episodes if e.demonstration and e.success]):
             return None
-        usual, rate = float(np.median([len(e.human) for e in shown])), start.spec.rate_hz
+        usual, rate = usual_length([len(e.human) for e in shown]), start.spec.rate_hz
         examples = {
             key: e if e.demonstration else replace(e, harmless=harmless(e.human, usual, rate))
             for key, e in examples.items()
@@ -151,8 +152,9 @@ class Seeing:
         if current.fits:
             examples = examples | {key: withhold(examples[key], rate, rng) for key in newest}
         else:
-            states = np.concatenate([e.state[:-1] for e in shown])
-            start.units.measure(states, np.concatenate([e.action[:-1] for e in shown]))
+            fluent = [e for e in shown if len(e.human) <= STUCK * usual]
+            states = np.concatenate([e.state[:-1] for e in fluent])
+            start.units.measure(states, np.concatenate([e.action[:-1] for e in fluent]))
             steps *= int(np.clip(len(states) // 100, *_FIRST_FIT))
         encoder, losses = fit(start, list(examples.values()), steps, self._device, rng, stop)
         unseen = [examples[key] for key in newest]

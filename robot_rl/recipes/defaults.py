@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from robot_rl.core.channels import positions, step_limits
+from robot_rl.core.records import STUCK, usual_length
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Limits
 from robot_rl.data.defaults import Defaults
@@ -47,8 +48,8 @@ def derive(
     """From the demonstrations' `lengths` in ticks and their sizes of motion, as far as those are known."""
     values: dict[str, Any] = {}
     if lengths:
-        usual = max(1.0, float(np.median(lengths)))
-        longest = np.clip(1.25 * max(lengths), 2 * usual, 3 * usual)
+        usual = usual_length(lengths)
+        longest = max(2 * usual, *(1.25 * length for length in lengths if length <= STUCK * usual))
         values["actor.max_ticks"] = round(longest + _SPARE_S * spec.rate_hz)
         if fitted:
             values["learner.gamma"] = round(max(0.9, 1 - 1 / (_HORIZON * usual)), 5)

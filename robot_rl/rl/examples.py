@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from robot_rl.core.records import STUCK, usual_length
 from robot_rl.core.types import Array
 from robot_rl.policies.encoders.language import hashed
 from robot_rl.policies.units import Units
@@ -12,7 +13,7 @@ from robot_rl.reward_models.targets import DONE_S
 
 _SHARES = {"imitated": 26, "succeeded": 3, "finished": 2, "failed": 3}
 """How a batch is drawn. Within a kind every tick counts the same, so hard layouts, which take longer, count
-for more."""
+for more, unless the episode is over `STUCK` times as long as the usual demonstration."""
 _QUICK, _REACTION_S = 1.25, 0.3
 """A success is quick within so many median demonstrations. What led to a correction lies just before it."""
 
@@ -66,9 +67,12 @@ class Examples:
         self._columns = {name: np.concatenate([each[name] for each in labels]) for name in labels[0]}
         self._where = [(i, t) for i, episode in enumerate(episodes) for t in episode.ticks]
         self._chance = np.zeros(len(self._where))
-        seen = self._columns.pop("seen")
+        lengths = np.array([len(episode.ticks) for episode in episodes])
+        usual = usual_length([len(e.ticks) for e in episodes if e.demonstration and e.success])
+        # Most of such an episode shows one place where nothing worked.
+        seen = self._columns.pop("seen") * np.repeat(np.minimum(1, STUCK * usual / lengths) ** 2, lengths)
         for name, share in _SHARES.items():
-            weights = seen & self._columns[name]
+            weights = seen * self._columns[name]
             self._chance += share * weights / (weights.sum() or 1)
 
     def draw(self, steps: int, size: int, rng: np.random.Generator) -> Array:
