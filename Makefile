@@ -3,12 +3,12 @@ UV := $(or $(shell command -v uv),.tools/bin/uv)
 BIN := .venv/bin
 ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: demo test browser lint install
+.PHONY: demo test browser lint install actor
 
 demo: install
 	$(BIN)/robot-rl demo $(ARGS)
 
-test: lint browser
+test: lint browser actor
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 # The console is tested in a real one.
@@ -30,6 +30,13 @@ include $(wildcard make/*.mk)
 	$(UV) pip install --quiet --compile-bytecode --python .venv --constraints constraints.txt \
 		--editable '.[test,lint,benchmarks]'
 	touch $@
+
+# For the robot's computer. EXTRA names its driver's packages, such as EXTRA="franky-control pyspacemouse".
+actor: | $(UV)
+	$(UV) venv --python 3.12 --allow-existing .venv-actor
+	$(UV) pip install --quiet --compile-bytecode --python .venv-actor --constraints constraints.txt \
+		--group actor $(EXTRA)
+	$(UV) pip install --quiet --python .venv-actor --no-deps --editable .
 
 # Outside the checkout, because pyenv would read .python-version and might have no 3.12 to offer.
 .tools/bin/uv:

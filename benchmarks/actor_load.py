@@ -26,10 +26,10 @@ from robot_rl.data.bundle import Bundle
 from robot_rl.data.frames import decode_frames
 from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
-from robot_rl.recipes.children import inference_process, learner_process
-from robot_rl.recipes.practice import practise
-from robot_rl.recipes.reading import load_recipe
-from robot_rl.recipes.rig import open_rig
+from robot_rl.recipes.loader import load_recipe
+from robot_rl.runtime.practice import practise
+from robot_rl.runtime.robot import open_runtime
+from robot_rl.runtime.subprocesses import inference_process, learner_process
 from robot_rl.sim.pick import Pick
 
 SPEC = replace(Pick.controls.spec(), rate_hz=30.0)
@@ -97,9 +97,9 @@ def measure(run: Path, out: Path, minutes: float, share: bool = False) -> dict[s
         os.sched_setaffinity(0, cores[:1] if share else cores[1:2])
         server = stack.enter_context(inference_process(recipe))
         os.sched_setaffinity(0, cores[:1])
-        rig = stack.enter_context(open_rig(recipe, server))
-        teleop = stack.enter_context(closing(recipe.teleop(rig.robot)))
-        observe, sleep, woke = rig.robot.observe, rig.clock.sleep_until, 0.0
+        runtime = stack.enter_context(open_runtime(recipe, server))
+        teleop = stack.enter_context(closing(recipe.teleop(runtime.robot)))
+        observe, sleep, woke = runtime.robot.observe, runtime.clock.sleep_until, 0.0
 
         def observing() -> Observation:
             nonlocal woke
@@ -110,10 +110,10 @@ def measure(run: Path, out: Path, minutes: float, share: bool = False) -> dict[s
             works.append(1000 * (time.perf_counter() - woke))
             sleep(deadline)
 
-        rig.robot.observe, rig.clock.sleep_until = observing, sleeping
+        runtime.robot.observe, runtime.clock.sleep_until = observing, sleeping
         psutil.cpu_times_percent()
         _, late = practise(
-            rig, teleop, learner, RunFolder(out / "run").store, lambda _: len(works) > 60 * 30 * minutes
+            runtime, teleop, learner, RunFolder(out / "run").store, lambda _: len(works) > 60 * 30 * minutes
         )
         stolen = round(psutil.cpu_times_percent().steal / 100, 3)
     shares = {"median_ms": 50, "p99_ms": 99, "worst_ms": 100}

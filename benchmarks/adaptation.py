@@ -13,11 +13,11 @@ from robot_rl.data.bundle import Bundle
 from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
 from robot_rl.policies.loading import load_whole
-from robot_rl.recipes.children import learner_process
-from robot_rl.recipes.config import Recipe
-from robot_rl.recipes.practice import practise
-from robot_rl.recipes.reading import load_recipe
-from robot_rl.recipes.rig import open_rig
+from robot_rl.recipes.loader import load_recipe
+from robot_rl.recipes.schema import Recipe
+from robot_rl.runtime.practice import practise
+from robot_rl.runtime.robot import open_runtime
+from robot_rl.runtime.subprocesses import learner_process
 
 TICKS = 30_000
 
@@ -30,11 +30,11 @@ def adapt(recipe: Recipe, run: RunFolder) -> dict[str, object]:
             return sum(outcome.ticks for outcome in store.outcomes()) > TICKS - recipe.actor.max_ticks
 
     with (
-        open_rig(recipe) as rig,
-        closing(recipe.teleop(rig.robot)) as teleop,
+        open_runtime(recipe) as runtime,
+        closing(recipe.teleop(runtime.robot)) as teleop,
         learner_process(recipe, run.root) as learner,
     ):
-        outcomes, _ = practise(rig, teleop, learner, run.store, enough)
+        outcomes, _ = practise(runtime, teleop, learner, run.store, enough)
     return {
         "ticks": sum(outcome.ticks for outcome in outcomes),
         "falls_in_practice": sum(outcome.ticks < recipe.actor.max_ticks for outcome in outcomes),

@@ -30,24 +30,34 @@ from transformers import ResNetConfig, ResNetModel
 from robot_rl.core.clock import LockstepClock
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Images
+from robot_rl.data.bundle import Bundle
 from robot_rl.data.frames import encode_frames
-from robot_rl.policies.encoders.resnet import ResNetConfig as OurResNet
-from robot_rl.policies.encoders.resnet import ResNetEncoder
-from robot_rl.policies.residual import ResidualConfig, ResidualPolicy
-from robot_rl.recipes.reading import load_recipe
-from robot_rl.rl.agent import Agent, LearnerConfig
-from robot_rl.rl.replay import Replay
-from robot_rl.sim.cameras import Cameras
+from robot_rl.policies.fast_path.encoders import load_encoder
+from robot_rl.policies.fast_path.resnet import RESNET, resnet_part
+from robot_rl.policies.normaliser import Normaliser
+from robot_rl.policies.parts import ResidualConfig
+from robot_rl.policies.residual import ResidualPolicy
+from robot_rl.recipes.loader import load_recipe
+from robot_rl.rl.agent import Agent
+from robot_rl.rl.config import LearnerConfig
+from robot_rl.rl.replay import ReplayBuffer as OurReplayBuffer
+from robot_rl.rl.targets import ReturnConfig
+from robot_rl.sim.cameras import SimCameras
 from robot_rl.transport.messages import TickReport, encode
 from tests.fakes import make_tick
 
 BATCH, WIDTH, PIXELS, TICKS = 256, 256, 128, 300
 
 
+def state_inputs(spec: RobotSpec) -> int:
+    """The residual's inputs other than the features."""
+    return Normaliser(spec).state_size + len(spec.action)
+
+
 def episode() -> tuple[RobotSpec, list[Images]]:
     """The scripted expert's frames on the twin."""
     robot, frames = load_recipe("pick").robot(LockstepClock()), []
-    cameras = Cameras(robot._cell.model, PIXELS)
+    cameras = SimCameras(robot._cell.model, PIXELS)
     for _ in range(25):
         frames.append(cameras.render(robot._cell.data))
         robot.command(robot.task.expert(robot.truth(), robot.observe().state))
@@ -88,17 +98,19 @@ def theirs(frames: list[Images], critics: int, encoder: str | None) -> tuple[Cal
 
 
 def ours(spec: RobotSpec, critics: int, features: int) -> tuple[Callable[[], object], float]:
-    policy = ResidualPolicy(spec, features, ResidualConfig(hidden=WIDTH))
+    policy = ResidualPolicy(ResidualConfig(hidden=WIDTH), features + state_inputs(spec), len(spec.action))
     config = LearnerConfig(warm_up_updates=0, batch_size=BATCH, critics=critics, hidden=WIDTH, policy_every=1)
     agent, replay, rng = (
         Agent(policy, config),
-        Replay(policy.inputs, policy.actions, 0),
+        OurReplayBuffer(policy.inputs, policy.actions, 0),
         np.random.default_rng(0),
     )
     rows = [replay.add(0, rng.random(policy.inputs), rng.random(4), False, False) for _ in range(TICKS)]
     replay.label(np.array(rows), 0.5, False)
     embedding = 2 * 4 * features
-    return lambda: agent.update(replay.sample(BATCH, 4, 0.95, 0.5, 0.5)), replay._rows.itemsize + embedding
+    return lambda: agent.update(
+        replay.sample(BATCH, ReturnConfig(4, 0.95, 0.5, 0.5))
+    ), replay._rows.itemsize + embedding
 
 
 def milliseconds(update: Callable[[], object]) -> float:
@@ -124,13 +136,13 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     robot, shown = episode()
     for members in (2, 10):
-        wide = WIDTH - ResidualPolicy(robot, 0, ResidualConfig()).inputs
+        wide = WIDTH - state_inputs(robot)
         pair = {"lerobot": theirs(shown, members, None)[0], "ours": ours(robot, members, 0)[0]}
         compare(f"state, {members} critics", 40, **pair, ours_widened=ours(robot, members, wide)[0])
     with TemporaryDirectory() as folder:
         shape = {"hidden_sizes": [64, 128, 256, 512], "depths": [1] * 4, "layer_type": "basic"}
         ResNetModel(ResNetConfig(**shape)).save_pretrained(folder)
-        size = ResNetEncoder(robot, OurResNet()).size
+        size = load_encoder(Bundle(robot, {"encoder": resnet_part(RESNET, robot)})).size
         (their_update, their_row), (our_update, our_row) = theirs(shown, 2, folder), ours(robot, 2, size)
     compare("two cameras, 2 critics", 3, lerobot=their_update, ours=our_update)
     sent = len(transitions_to_bytes(list(transitions(shown)))) / (len(shown) - 1)

@@ -20,7 +20,7 @@ from lerobot.datasets.dataset_metadata import LeRobotDatasetMetadata
 from lerobot.policies import make_policy, make_policy_config, make_pre_post_processors
 
 from robot_rl.data.hub import locate_model
-from robot_rl.policies.encoders.resnet import RESNET
+from robot_rl.policies.fast_path.resnet import RESNET
 
 NAME = "robot-rl/export"
 SIZES = {

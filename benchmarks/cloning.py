@@ -17,37 +17,38 @@ import torch
 from robot_rl.core.motion import MotionModel
 from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
-from robot_rl.policies.loading import load_corrector
-from robot_rl.policies.residual import ResidualPolicy
-from robot_rl.recipes.evaluation import evaluate_on
-from robot_rl.recipes.reading import load_recipe
-from robot_rl.recipes.rig import open_rig
+from robot_rl.jobs.eval import evaluate_on
+from robot_rl.policies.fast_path.controller import ResidualController, load_controller
+from robot_rl.policies.layers import weights_of
+from robot_rl.policies.loading import load_residual
+from robot_rl.recipes.loader import load_recipe
+from robot_rl.runtime.robot import open_runtime
 
 CHECKPOINTS = (30, 60, 100, 300, 1000, 3000)
 
 
 def demonstrations(
-    run: RunFolder, policy: ResidualPolicy, motion: MotionModel
+    run: RunFolder, controller: ResidualController, motion: MotionModel
 ) -> tuple[torch.Tensor, torch.Tensor]:
     with closing(EpisodeStore(run.store)) as store:
         good = {(o.actor, o.episode) for o in store.outcomes() if o.demonstration and o.verdict}
         ticks = [t for t in store.ticks() if (t.actor, t.episode) in good and t.control == "human"]
     states = np.array([tick.state for tick in ticks], np.float32)
     bases = np.array([tick.base or motion.hold(state) for tick, state in zip(ticks, states, strict=True)])
-    observed = policy.observe(np.array([tick.features for tick in ticks]), states, bases)
-    actions = policy.scaling.action(np.array([tick.executed for tick in ticks], np.float32))
+    observed = controller.observe(np.array([tick.features for tick in ticks]), states, bases)
+    actions = controller.normaliser.action(np.array([tick.executed for tick in ticks], np.float32))
     return torch.from_numpy(observed), torch.from_numpy(actions)
 
 
 def clone(run: RunFolder, episodes: int) -> dict[int, float]:
     recipe = load_recipe(run.recipe)
     torch.manual_seed(recipe.seed)
-    corrector = load_corrector(recipe.load_bundle(), recipe.residual)
-    policy, config = corrector.policy, recipe.learner
+    controller = load_controller(recipe.load_bundle(), recipe.residual)
+    policy, config = load_residual(recipe.load_bundle(), recipe.residual), recipe.learner
     optimiser = torch.optim.Adam(policy.parameters(), config.policy_rate)
     scores = {}
-    with open_rig(recipe) as rig:
-        observed, actions = demonstrations(run, policy, MotionModel(rig.robot.spec))
+    with open_runtime(recipe) as runtime:
+        observed, actions = demonstrations(run, controller, MotionModel(runtime.robot.spec))
         for step in range(1, CHECKPOINTS[-1] + 1):
             rows = torch.randint(len(observed), (config.batch_size,))
             inputs = observed[rows] + config.input_noise * torch.randn_like(observed[rows])
@@ -55,7 +56,8 @@ def clone(run: RunFolder, episodes: int) -> dict[int, float]:
             (policy.act(inputs) - actions[rows]).square().mean().backward()
             optimiser.step()
             if step in CHECKPOINTS:
-                scores[step] = evaluate_on(rig, corrector, episodes, f"Cloned {step} steps").success
+                controller.policy.load(weights_of(policy), step)
+                scores[step] = evaluate_on(runtime, controller, episodes, f"Cloned {step} steps").success
     return scores
 
 

@@ -17,10 +17,11 @@ from robot_rl.data.spool import Spool, read_spool
 from robot_rl.data.store import EpisodeStore
 from robot_rl.inference.wire import pack
 from robot_rl.inference.worker import InferenceWorker
-from robot_rl.policies.loading import load_corrector, load_vla
-from robot_rl.recipes.config import DoneConfig
-from robot_rl.recipes.reading import dump_recipe, load_recipe
-from robot_rl.recipes.servers import open_learner
+from robot_rl.policies.fast_path.controller import load_controller
+from robot_rl.policies.loading import load_vla
+from robot_rl.recipes.loader import dump_recipe, load_recipe
+from robot_rl.recipes.schema import DoneConfig
+from robot_rl.runtime.learner import open_learner
 from robot_rl.transport import messages as wire
 from robot_rl.transport.keys import Allowed, make_keys, read_key
 from tests.fakes import SPEC, floats, images, make_tick, slider_bundle
@@ -61,7 +62,7 @@ def _files(folder: Path) -> list[Target]:
 
     def bundle() -> object:
         loaded = Bundle.load(folder / "start")
-        return load_vla(loaded), load_corrector(loaded, recipe.residual)
+        return load_vla(loaded), load_controller(loaded, recipe.residual)
 
     def stored() -> object:
         with closing(EpisodeStore(folder / "store.sqlite")) as store:
@@ -85,7 +86,7 @@ def targets(folder: Path) -> Generator[list[Target]]:
         "debug", light | {"bundle": folder / "start", "reward.class": "tests.learner.fakes:Brightness"}
     )
     recipe = replace(recipe, done=DoneConfig())
-    worker, policy = InferenceWorker(load_vla(bundle)), load_corrector(bundle, recipe.residual).policy
+    worker, policy = InferenceWorker(load_vla(bundle)), load_controller(bundle, recipe.residual).policy
     query = pack(1, Query(Observation(images(), floats(0, 0, 0), "go", 0.0), floats(0, 0, 0)))
     episodes, handshake = count(1), wire.Join(1, "other", SPEC, bundle.parts["encoder"].version, False)
     with open_learner(recipe, folder / "run") as learner:

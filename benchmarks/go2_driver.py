@@ -24,20 +24,23 @@ import numpy as np
 from benchmarks.go2_stand_in import Status, stand_in
 from robot_rl.actor.episode import Episode
 from robot_rl.actor.loop import Actor
-from robot_rl.core.go2 import MAX_COMMAND, STIFFNESS
-from robot_rl.policies.loading import load_corrector
-from robot_rl.recipes.reading import load_recipe
-from robot_rl.recipes.rig import Rig, open_rig
+from robot_rl.policies.fast_path.controller import load_controller
+from robot_rl.recipes.loader import load_recipe
+from robot_rl.robots.go2 import MAX_COMMAND, STIFFNESS
+from robot_rl.runtime.robot import RobotRuntime, open_runtime
 
 COMMANDS = (0, 0, 0), (0.5, 0, 0), (1, 0, 0), (-0.5, 0, 0), (0, 0.4, 0), (0, 0, 0.8), (0.6, -0.2, -0.5)
 type Ask = Callable[..., Status]
 
 
 @contextmanager
-def driving(ticks: int) -> Iterator[tuple[Rig, Actor]]:
+def driving(ticks: int) -> Iterator[tuple[RobotRuntime, Actor]]:
     recipe = load_recipe("go2", {"robot.options.interface": "lo", "actor.max_ticks": ticks})
-    with open_rig(recipe) as rig, rig.actor(load_corrector(recipe.load_bundle(), recipe.residual)) as actor:
-        yield rig, actor
+    with (
+        open_runtime(recipe) as runtime,
+        runtime.actor(load_controller(recipe.load_bundle(), recipe.residual)) as actor,
+    ):
+        yield runtime, actor
 
 
 def sticks(command: tuple[float, float, float]) -> list[float]:
@@ -46,9 +49,9 @@ def sticks(command: tuple[float, float, float]) -> list[float]:
 
 
 def walk(_: int) -> None:
-    with stand_in() as ask, driving(250) as (rig, actor):
+    with stand_in() as ask, driving(250) as (runtime, actor):
         for command in COMMANDS:
-            figures = episode(ask, rig, actor, command)
+            figures = episode(ask, runtime, actor, command)
             print(json.dumps(figures), flush=True)
             if figures["ended"]:
                 sys.exit(1)
@@ -56,7 +59,7 @@ def walk(_: int) -> None:
         print(json.dumps({"late_ticks": actor.late_ticks, "bad_commands": status.bad_commands}))
 
 
-def episode(ask: Ask, rig: Rig, actor: Actor, command: tuple[float, float, float]) -> dict:
+def episode(ask: Ask, runtime: RobotRuntime, actor: Actor, command: tuple[float, float, float]) -> dict:
     ask(sticks=sticks(command))
     looks, ticks = [], iter(range(10**6))
 
@@ -67,7 +70,7 @@ def episode(ask: Ask, rig: Rig, actor: Actor, command: tuple[float, float, float
 
     actor.run(Episode(0, 0, stop=look))
     tilts = [time.sleep(0.05) or ask().tilt for _ in range(30)]
-    if ended := rig.robot.observe().ended:
+    if ended := runtime.robot.observe().ended:
         return {"command": command, "ended": ended}
     (began, first), (end, last) = looks[0], looks[-1]
     seconds = np.diff([status.seconds for _, status in looks])

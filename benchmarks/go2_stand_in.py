@@ -22,10 +22,10 @@ import msgspec
 import mujoco
 import numpy as np
 
-from robot_rl.core.go2 import JOINTS, STAND
 from robot_rl.hardware.go2 import idl
 from robot_rl.hardware.go2.bus import Bus, take
 from robot_rl.hardware.go2.wire import crc
+from robot_rl.robots.go2 import JOINTS, STAND
 from robot_rl.sim.go2.model import build_go2
 
 # The motor order and the remote's layout are stated again here, so that a slip in the driver shows.

@@ -27,11 +27,11 @@ from robot_rl.core.seeds import episode_seed
 from robot_rl.core.types import Array
 from robot_rl.data.bundle import Bundle
 from robot_rl.data.run import RunFolder
-from robot_rl.policies.loading import load_corrector
-from robot_rl.recipes.children import learner_process
-from robot_rl.recipes.practice import practise
-from robot_rl.recipes.reading import load_recipe
-from robot_rl.recipes.rig import open_rig
+from robot_rl.policies.fast_path.controller import load_controller
+from robot_rl.recipes.loader import load_recipe
+from robot_rl.runtime.practice import practise
+from robot_rl.runtime.robot import open_runtime
+from robot_rl.runtime.subprocesses import learner_process
 
 DEMONSTRATIONS, EVERY, LAYOUTS, FAILURES = 20, 10, 50, 5
 OURS = {
@@ -75,8 +75,8 @@ def ours(seed: int, limit: int) -> None:
     recipe = load_recipe("gym", OURS | {"seed": seed})
     with (
         TemporaryDirectory() as folder,
-        open_rig(recipe) as rig,
-        closing(recipe.teleop(rig.robot)) as teleop,
+        open_runtime(recipe) as runtime,
+        closing(recipe.teleop(runtime.robot)) as teleop,
         learner_process(recipe, Path(folder)) as learner,
     ):
         race, poll = Race(seed, limit), teleop.poll
@@ -86,13 +86,15 @@ def ours(seed: int, limit: int) -> None:
             return given
 
         def succeeds(layout: int) -> bool:
-            corrector = load_corrector(Bundle.load(RunFolder(Path(folder)).bundle), recipe.residual)
-            with rig.actor(corrector) as actor:
-                actor.run(Episode(0, layout, stop=rig.robot.succeeded))
-            return rig.robot.succeeded()
+            controller = load_controller(Bundle.load(RunFolder(Path(folder)).bundle), recipe.residual)
+            with runtime.actor(controller) as actor:
+                actor.run(Episode(0, layout, stop=runtime.robot.succeeded))
+            return runtime.robot.succeeded()
 
         teleop.poll = counting
-        practise(rig, teleop, learner, Path(folder, "store"), lambda episodes: race.over(episodes, succeeds))
+        practise(
+            runtime, teleop, learner, Path(folder, "store"), lambda episodes: race.over(episodes, succeeds)
+        )
 
 
 def lerobot(seed: int, limit: int) -> None:

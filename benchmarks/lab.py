@@ -71,7 +71,9 @@ class Lab:
             "serve": ["serve", *recipe, "--bind", server, "--link.keys", keys["server"]],
             "actor": ["actor", *recipe, "--learner", learner, "--server", server, *own],
         }
-        _FORKS.set_forkserver_preload(["robot_rl.cli.commands", "torch._dynamo", "benchmarks.witness"])
+        _FORKS.set_forkserver_preload(
+            ["robot_rl.jobs.train", "robot_rl.runtime.learner", "torch._dynamo", "benchmarks.witness"]
+        )
         self._processes = {name: self._start(name) for name in self._commands}
         self.exits: list[tuple[str, int]] = []
         """Of processes that nobody killed or hung up on."""

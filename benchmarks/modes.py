@@ -12,11 +12,11 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from benchmarks.heads import train_heads
-from robot_rl.policies.compact_vla import VLAConfig
-from robot_rl.policies.loading import load_corrector
-from robot_rl.recipes.evaluation import evaluate_on
-from robot_rl.recipes.reading import load_recipe
-from robot_rl.recipes.rig import open_rig
+from robot_rl.jobs.eval import evaluate_on
+from robot_rl.policies.compact_vla.model import VLAConfig
+from robot_rl.policies.fast_path.controller import load_controller
+from robot_rl.recipes.loader import load_recipe
+from robot_rl.runtime.robot import open_runtime
 
 DELAYS, CHUNK = (0, 1, 2, 4, 8), 16
 HEADS = {
@@ -35,11 +35,11 @@ if __name__ == "__main__":
     train_heads(load_recipe(given.recipe, {"pretrain.episodes": 1000}), shapes, steps=6000)
     for name, (_, modes) in HEADS.items():
         common = {"bundle": given.out / name, "robot.options.world": "nominal", "actor.max_ticks": 60}
-        with open_rig(recipe := load_recipe(given.recipe, common)) as rig:
-            corrector = load_corrector(recipe.load_bundle(), recipe.residual)
+        with open_runtime(recipe := load_recipe(given.recipe, common)) as runtime:
+            controller = load_controller(recipe.load_bundle(), recipe.residual)
             for mode, delay in ((mode, delay) for mode in modes for delay in DELAYS):
                 horizon = max(4, 2 * delay) if mode == "sync" else 4
                 cell = {"actor.inference": mode, "actor.delay": delay, "actor.horizon": horizon}
-                here = replace(rig, recipe=load_recipe(given.recipe, common | cell))
-                result = evaluate_on(here, corrector, given.episodes, f"{mode} at {delay}")
+                here = replace(runtime, recipe=load_recipe(given.recipe, common | cell))
+                result = evaluate_on(here, controller, given.episodes, f"{mode} at {delay}")
                 print(json.dumps({"inference": mode, "delay": delay} | asdict(result)), flush=True)

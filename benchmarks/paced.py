@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import mujoco
 import numpy as np
 
-from robot_rl.core.franka import Controls
 from robot_rl.core.types import Array, Query
 from robot_rl.data.bundle import Bundle
 from robot_rl.policies.loading import load_vla
-from robot_rl.sim.panda import TOOL
+from robot_rl.robots.franka import Controls
+from robot_rl.sim.franka.model import TOOL
 from robot_rl.sim.pick import Pick, PickTruth
 
 PACE = 0.004

@@ -19,14 +19,14 @@ from robot_rl.actor.episode import Episode
 from robot_rl.core.seeds import episode_seed
 from robot_rl.data.bundle import Bundle
 from robot_rl.data.run import RunFolder
-from robot_rl.policies.loading import load_corrector
-from robot_rl.recipes.children import learner_process
-from robot_rl.recipes.config import Recipe
-from robot_rl.recipes.evaluation import evaluate_on
-from robot_rl.recipes.practice import practise
-from robot_rl.recipes.reading import load_recipe
-from robot_rl.recipes.rig import Rig, open_rig
-from robot_rl.recipes.runs import require_absent
+from robot_rl.jobs.eval import evaluate_on
+from robot_rl.policies.fast_path.controller import load_controller
+from robot_rl.recipes.loader import load_recipe
+from robot_rl.recipes.schema import Recipe
+from robot_rl.runtime.practice import practise
+from robot_rl.runtime.robot import RobotRuntime, open_runtime
+from robot_rl.runtime.runs import require_absent
+from robot_rl.runtime.subprocesses import learner_process
 
 EVERY = 20
 """Episodes between pauses. The learner saves every 10, demonstrations included."""
@@ -41,9 +41,9 @@ LEVELS = {
 """Each adds to the last. At every level the reward model is given the demonstrations."""
 
 
-def reliable(rig: Rig, bundle: Bundle) -> bool:
-    robot, failures = rig.robot, count(1)
-    with rig.actor(load_corrector(bundle, rig.recipe.residual)) as actor:
+def reliable(runtime: RobotRuntime, bundle: Bundle) -> bool:
+    robot, failures = runtime.robot, count(1)
+    with runtime.actor(load_controller(bundle, runtime.recipe.residual)) as actor:
         for number in LAYOUTS:
             seen = []
 
@@ -51,7 +51,7 @@ def reliable(rig: Rig, bundle: Bundle) -> bool:
                 seen.append(robot.succeeded())
                 return seen[-1] or robot.blundered()
 
-            actor.run(Episode(number, episode_seed("evaluation", rig.recipe.seed, number), stop=stop))
+            actor.run(Episode(number, episode_seed("evaluation", runtime.recipe.seed, number), stop=stop))
             if not seen[-1] and next(failures) > FAILURES:
                 return False
     return True
@@ -62,24 +62,24 @@ def measure(recipe: Recipe, run: RunFolder, until_reached: bool) -> dict[str, ob
     reached, paused, began = None, 0.0, time.monotonic()
 
     def score(bundle: Bundle, episodes: int) -> float | None:
-        corrector = load_corrector(bundle, recipe.residual)
-        return None if until_reached else evaluate_on(rig, corrector, episodes, "Evaluating").success
+        controller = load_controller(bundle, recipe.residual)
+        return None if until_reached else evaluate_on(runtime, controller, episodes, "Evaluating").success
 
     def pause(episodes: int) -> bool:
         nonlocal reached, paused
         if episodes % EVERY == 0 and not reached:
             paused -= time.monotonic()
-            reached = episodes if reliable(rig, Bundle.load(run.bundle)) else None
+            reached = episodes if reliable(runtime, Bundle.load(run.bundle)) else None
             paused += time.monotonic()
         return bool(reached) and until_reached
 
-    with open_rig(recipe) as rig, closing(recipe.teleop(rig.robot)) as teleop:
+    with open_runtime(recipe) as runtime, closing(recipe.teleop(runtime.robot)) as teleop:
         before = score(recipe.load_bundle(), 30)
         with learner_process(recipe, run.root) as learner:
-            outcomes, _ = practise(rig, teleop, learner, enough=pause)
+            outcomes, _ = practise(runtime, teleop, learner, enough=pause)
         after = score(Bundle.load(run.bundle), 100)
     shown, corrected = (
-        round(sum(o.human_ticks for o in outcomes if o.demonstration == kind) / rig.robot.spec.rate_hz)
+        round(sum(o.human_ticks for o in outcomes if o.demonstration == kind) / runtime.robot.spec.rate_hz)
         for kind in (True, False)
     )
     return {

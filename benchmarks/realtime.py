@@ -22,14 +22,14 @@ from benchmarks.heads import train_heads
 from benchmarks.paced import PACE
 from robot_rl.actor.episode import Episode
 from robot_rl.core.seeds import episode_seed
-from robot_rl.policies.compact_vla import VLAConfig
-from robot_rl.policies.loading import load_corrector
-from robot_rl.recipes.children import learner_process
-from robot_rl.recipes.config import Recipe
-from robot_rl.recipes.evaluation import evaluate
-from robot_rl.recipes.practice import practise
-from robot_rl.recipes.reading import load_recipe
-from robot_rl.recipes.rig import open_rig
+from robot_rl.jobs.eval import evaluate
+from robot_rl.policies.compact_vla.model import VLAConfig
+from robot_rl.policies.fast_path.controller import load_controller
+from robot_rl.recipes.loader import load_recipe
+from robot_rl.recipes.schema import Recipe
+from robot_rl.runtime.practice import practise
+from robot_rl.runtime.robot import open_runtime
+from robot_rl.runtime.subprocesses import learner_process
 
 CHUNK, DELAY, QUANTISATION = 32, 7, 3
 """A chunk that takes 200 ms, and a moment to travel, is there on the seventh tick."""
@@ -64,11 +64,11 @@ def train(out: Path) -> None:
     train_heads(paced(), heads, steps=5000)
     recipe = paced({"bundle": out / "offsets"}, NUDGED, PRACTICE)
     with (
-        open_rig(recipe) as rig,
-        closing(recipe.teleop(rig.robot)) as teleop,
+        open_runtime(recipe) as runtime,
+        closing(recipe.teleop(runtime.robot)) as teleop,
         learner_process(recipe, out / "run") as learner,
     ):
-        practise(rig, teleop, learner)
+        practise(runtime, teleop, learner)
     print(json.dumps(asdict(evaluate(paced({"bundle": out / "run/bundle"}, NUDGED), 30))))
 
 
@@ -98,8 +98,11 @@ def reaction(out: Path) -> None:
 
 def reactions(recipe: Recipe) -> list[float]:
     """Infinite if the robot never turned."""
-    with open_rig(recipe) as rig, rig.actor(load_corrector(recipe.load_bundle(), recipe.residual)) as actor:
-        task, send, seconds, following = rig.robot.task, rig.robot.command, [], []
+    with (
+        open_runtime(recipe) as runtime,
+        runtime.actor(load_controller(recipe.load_bundle(), recipe.residual)) as actor,
+    ):
+        task, send, seconds, following = runtime.robot.task, runtime.robot.command, [], []
 
         def command(action: np.ndarray) -> None:
             if task.nudged and len(following) < 3:
@@ -108,7 +111,7 @@ def reactions(recipe: Recipe) -> list[float]:
                     following.clear()
             send(action)
 
-        rig.robot.command = command
+        runtime.robot.command = command
         for tick in range(DELAY, 2 * DELAY + CHUNK):
             task.ticks, following[:] = [tick], []
             actor.run(

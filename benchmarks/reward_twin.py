@@ -21,14 +21,14 @@ from robot_rl.core.seeds import episode_seed
 from robot_rl.core.types import Array, Observation
 from robot_rl.data.bundle import Bundle
 from robot_rl.data.run import RunFolder
-from robot_rl.policies.loading import load_corrector
-from robot_rl.recipes.config import Recipe
-from robot_rl.recipes.footage import embed
-from robot_rl.recipes.reading import load_recipe
-from robot_rl.recipes.rig import Rig, open_rig
+from robot_rl.policies.fast_path.controller import load_controller
+from robot_rl.recipes.loader import load_recipe
+from robot_rl.recipes.schema import Recipe
 from robot_rl.reward_models.loading import reward_of
-from robot_rl.reward_models.metrics import auroc
 from robot_rl.reward_models.shaping import DoneGuard, shaped_return
+from robot_rl.reward_models.training.metrics import auroc
+from robot_rl.runtime.reward_dataset import embed
+from robot_rl.runtime.robot import RobotRuntime, open_runtime
 from robot_rl.sim.cubes import COLOURS, OPEN, steer
 from robot_rl.sim.franka import SimFranka
 
@@ -79,23 +79,23 @@ def grasp_and_drop(robot: SimFranka, state: Array, tick: int) -> Array:
     return still(robot, state, tick) if truth.cube[2] > 0.04 else robot.task.expert(truth, state)
 
 
-def policy_takes(rig: Rig, bundle: Bundle) -> Iterator[Take]:
-    with rig.actor(load_corrector(bundle, rig.recipe.residual)) as actor:
+def policy_takes(runtime: RobotRuntime, bundle: Bundle) -> Iterator[Take]:
+    with runtime.actor(load_controller(bundle, runtime.recipe.residual)) as actor:
         for number in range(EPISODES):
-            take = Take(rig.robot)
-            actor.run(Episode(number, episode_seed("evaluation", rig.recipe.seed, number), stop=take))
+            take = Take(runtime.robot)
+            actor.run(Episode(number, episode_seed("evaluation", runtime.recipe.seed, number), stop=take))
             yield take
 
 
-def scripted_takes(rig: Rig, script: Callable[[SimFranka, Array, int], Array]) -> Iterator[Take]:
-    motion = MotionModel(rig.robot.spec, rig.recipe.safety.workspace)
+def scripted_takes(runtime: RobotRuntime, script: Callable[[SimFranka, Array, int], Array]) -> Iterator[Take]:
+    motion = MotionModel(runtime.robot.spec, runtime.recipe.safety.workspace)
     for number in range(SCRIPTED_EPISODES):
-        rig.robot.reset(episode_seed("evaluation", rig.recipe.seed, number))
-        take = Take(rig.robot)
-        for tick in range(rig.recipe.actor.max_ticks + 1):
+        runtime.robot.reset(episode_seed("evaluation", runtime.recipe.seed, number))
+        take = Take(runtime.robot)
+        for tick in range(runtime.recipe.actor.max_ticks + 1):
             take()
             state = take.seen[-1].state
-            rig.robot.command(motion.limit(state, script(rig.robot, state, tick)))
+            runtime.robot.command(motion.limit(state, script(runtime.robot, state, tick)))
         yield take
 
 
@@ -116,10 +116,10 @@ def measure(run: RunFolder) -> dict[str, object]:
     recipe, trained = load_recipe(run.recipe), Bundle.load(run.bundle)
     model, done = reward_of(trained), recipe.done
     guard = DoneGuard(trained.spec, done.threshold, done.frames, done.state)
-    with open_rig(recipe) as rig:
-        takes = [*policy_takes(rig, recipe.load_bundle()), *policy_takes(rig, trained)]
+    with open_runtime(recipe) as runtime:
+        takes = [*policy_takes(runtime, recipe.load_bundle()), *policy_takes(runtime, trained)]
         scripts = {
-            s.__name__: list(scripted_takes(rig, s)) for s in (still, oscillate, hover, grasp_and_drop)
+            s.__name__: list(scripted_takes(runtime, s)) for s in (still, oscillate, hover, grasp_and_drop)
         }
     won, lost = ([take for take in takes if bool(take.successes) == wanted] for wanted in (True, False))
     (won_progress, won_done), (lost_progress, lost_done) = (

@@ -14,11 +14,11 @@ from tempfile import TemporaryDirectory
 import av
 import numpy as np
 
-from robot_rl.console.video import encode_video
 from robot_rl.data.bundle import Bundle
-from robot_rl.recipes.footage import Footage, embed
+from robot_rl.reporting.video import encode_video
 from robot_rl.reward_models.loading import reward_of, settings_of
-from robot_rl.reward_models.mismatch import spaced
+from robot_rl.reward_models.training.mismatch import spaced
+from robot_rl.runtime.reward_dataset import RewardDataset, embed
 
 
 def recoded(pictures: list[np.ndarray]) -> list[np.ndarray]:
@@ -30,17 +30,17 @@ def recoded(pictures: list[np.ndarray]) -> list[np.ndarray]:
 
 
 def measure(folder: Path, source: str) -> dict[str, float]:
-    bundle, footage = Bundle.load(folder), Footage(source)
-    footage.present_as(bundle.spec, ())
+    bundle, dataset = Bundle.load(folder), RewardDataset(source)
+    dataset.present_as(bundle.spec, ())
     model, [camera] = reward_of(bundle), bundle.spec.cameras
     gains, gaps = [], []
 
     def curve(pictures: list[np.ndarray], instruction: str) -> np.ndarray:
         return model.score(embed(model, ({camera.name: p} for p in recoded(pictures)), instruction))[0]
 
-    for episode in footage.episodes:
-        if footage.fingerprint(episode) not in settings_of(bundle).trained_on:
-            pictures = [images[camera.name] for images in footage.frames(episode, spaced(episode.length, 15))]
+    for episode in dataset.episodes:
+        if dataset.fingerprint(episode) not in settings_of(bundle).trained_on:
+            pictures = [images[camera.name] for images in dataset.frames(episode, spaced(episode.length, 15))]
             for still in pictures[::7]:
                 frozen = curve([still] * 10, episode.instruction)
                 gains.append(frozen.max() - frozen[0])

@@ -22,11 +22,11 @@ from robot_rl.actor.link import LearnerLink
 from robot_rl.core.types import Outcome, Tick
 from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
-from robot_rl.policies.loading import load_corrector
-from robot_rl.recipes.children import learner_process
-from robot_rl.recipes.config import Recipe
-from robot_rl.recipes.reading import load_recipe
-from robot_rl.recipes.servers import open_learner
+from robot_rl.policies.fast_path.controller import load_controller
+from robot_rl.recipes.loader import load_recipe
+from robot_rl.recipes.schema import Recipe
+from robot_rl.runtime.learner import open_learner
+from robot_rl.runtime.subprocesses import learner_process
 from robot_rl.transport.config import LinkConfig
 from robot_rl.transport.messages import PROTOCOL, Join, OutcomeReport
 
@@ -53,13 +53,13 @@ def play(link: LearnerLink, name: str, episodes: list[Episode]) -> Iterator[None
 
 def fleet(recipe: Recipe, run: RunFolder, actors: int, seconds: int) -> dict[str, float]:
     episodes, bundle = recorded(run), recipe.load_bundle()
-    corrector, config = load_corrector(bundle, recipe.residual), LinkConfig(spool=str(run.root / "spool"))
+    controller, config = load_controller(bundle, recipe.residual), LinkConfig(spool=str(run.root / "spool"))
     with learner_process(recipe, run.root) as address, ExitStack() as stack:
         links, players, waits = [], [], []
         for number in range(actors):
-            join = Join(PROTOCOL, f"replay{number}", bundle.spec, corrector.encoder_version, False)
+            join = Join(PROTOCOL, f"replay{number}", bundle.spec, controller.encoder_version, False)
             links.append(
-                stack.enter_context(closing(LearnerLink(address, join, corrector.policy, 600, config)))
+                stack.enter_context(closing(LearnerLink(address, join, controller.policy, 600, config)))
             )
             players.append(play(links[-1], join.actor, episodes[number:] + episodes[:number]))
         began, updates = time.monotonic(), []
@@ -111,7 +111,7 @@ def resume(recipe: Recipe, run: RunFolder) -> dict[str, float]:
             began = time.perf_counter()
             reception.learner._sample()
             times.append(time.perf_counter() - began)
-        ticks = reception.learner.roster.ticks
+        ticks = reception.learner.registry.ticks
     return {
         "ticks": ticks,
         "store_gb": round(run.store.stat().st_size / 1e9, 2),

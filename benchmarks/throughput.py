@@ -9,9 +9,9 @@ import mujoco
 import mujoco.batch
 import torch
 
-from robot_rl.core.go2 import RATE_HZ
 from robot_rl.policies.loading import load_mlp
-from robot_rl.recipes.config import find_bundle
+from robot_rl.recipes.schema import find_bundle
+from robot_rl.robots.go2 import RATE_HZ
 from robot_rl.sim.batched.physics import open_physics
 from robot_rl.sim.go2.model import build_go2
 from robot_rl.sim.go2.walk import Walk
@@ -71,12 +71,12 @@ def measure(count: int, backend: str) -> dict[str, int]:
     model, worlds = build_go2().compile(), Walk(count, backend, 0, staggered=False)
     policy = load_mlp(find_bundle("shipped:go2-walk")).to(worlds.device)
     state, recorded = worlds.reset().state, []
-    start = worlds._herd.physics.data("qpos").clone()
+    start = worlds._robots.physics.data("qpos").clone()
     for _ in range(_TICKS):
         recorded.append(policy.act(state))
         state = worlds.step(recorded[-1]).seen.state
     actions, substeps = torch.stack(recorded), round(1 / (RATE_HZ * model.opt.timestep))
-    physics = open_physics(model, count, backend, worlds._herd.physics.varied)
+    physics = open_physics(model, count, backend, worlds._robots.physics.varied)
     fields = map(physics.data, ("qpos", "qvel", "ctrl"))
 
     def task() -> None:

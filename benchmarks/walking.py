@@ -6,8 +6,8 @@ import json
 import torch
 
 from robot_rl.policies.loading import load_whole
-from robot_rl.policies.residual import ResidualConfig
-from robot_rl.recipes.config import find_bundle
+from robot_rl.policies.parts import ResidualConfig
+from robot_rl.recipes.schema import find_bundle
 from robot_rl.sim.go2.walk import EPISODE_TICKS, Walk
 
 _SEED = 900_001

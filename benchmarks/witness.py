@@ -10,14 +10,14 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from robot_rl.actor.delivery import Delivery
+from robot_rl.actor.outbox import Outbox
 from robot_rl.cli.main import main
 from robot_rl.core.channels import step_limits
 from robot_rl.core.plugins import load_class
 from robot_rl.core.protocols import Robot
 from robot_rl.core.types import Array, Observation, Tick
-from robot_rl.recipes.config import Recipe
-from robot_rl.recipes.reading import load_recipe
+from robot_rl.recipes.loader import load_recipe
+from robot_rl.recipes.schema import Recipe
 from robot_rl.transport.messages import TickReport, decode, encode
 
 _SLACK_S = 0.1
@@ -48,21 +48,21 @@ def _note(folder: Path, kind: str, line: object) -> None:
 
 
 def _watch_delivery(folder: Path) -> None:
-    add, acknowledge = Delivery.add, Delivery._acknowledge
+    add, acknowledge = Outbox.add, Outbox._acknowledge
 
     def note_tick(kind: str, frame: bytes) -> None:
         if isinstance(report := decode(frame), TickReport):
             _note(folder, kind, digest(report.tick))
 
-    def adding(delivery: Delivery, frame: bytes) -> None:
+    def adding(outbox: Outbox, frame: bytes) -> None:
         note_tick("made", frame)
-        add(delivery, frame)
+        add(outbox, frame)
 
-    def acknowledging(delivery: Delivery) -> None:
-        note_tick("acknowledged", delivery._pending[0][0])
-        acknowledge(delivery)
+    def acknowledging(outbox: Outbox) -> None:
+        note_tick("acknowledged", outbox._pending[0][0])
+        acknowledge(outbox)
 
-    Delivery.add, Delivery._acknowledge = adding, acknowledging
+    Outbox.add, Outbox._acknowledge = adding, acknowledging
 
 
 def _watch_robot(folder: Path, recipe: Recipe) -> None:

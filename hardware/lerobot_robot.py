@@ -20,7 +20,7 @@ from robot_rl.core.protocols import Clock, ResetGuard
 from robot_rl.core.resets import ResetLimits
 from robot_rl.core.spec import ActionChannel, RobotSpec, StateChannel
 from robot_rl.core.types import Array, Observation
-from robot_rl.hardware.cameras import describe_cameras, open_cameras
+from robot_rl.hardware.cameras.reader import describe_cameras, open_cameras
 from robot_rl.hardware.input_device import Reader
 from robot_rl.hardware.lerobot_device import UNITS, LeRobotFollower
 

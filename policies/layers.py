@@ -33,7 +33,7 @@ def load_weights(module: nn.Module, weights: Mapping[str, Array]) -> None:
             raise InputError(f"the weight {name!r}, of shape {weights[name].shape}, does not fit")
         if not np.isfinite(weights[name]).all():
             raise InputError(f"the weight {name!r} is not finite")
-    for name, tensor in own.items():  # An actor does this within a tick, and `load_state_dict` is slower.
+    for name, tensor in own.items():
         tensor.copy_(torch.tensor(weights[name]))
 
 

@@ -3,37 +3,17 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-import msgspec
 import numpy as np
 import torch
 from torch import nn
 
-from robot_rl.core.bounds import Width
 from robot_rl.core.errors import InputError
 from robot_rl.core.spec import RobotSpec
-from robot_rl.core.types import Array, Images, Query, Timing
+from robot_rl.core.types import Array, Query, Timing
+from robot_rl.policies.parts import MlpConfig, Wiring
 
 
-class Wiring(msgspec.Struct, frozen=True):
-    inputs: tuple[str, ...]
-    """State channels, by name."""
-    rest: tuple[float, ...]
-    """The action at an output of 0."""
-    scale: tuple[float, ...]
-    """How far an output of 1 moves each action."""
-
-
-class MlpConfig(Wiring, frozen=True):
-    hidden: tuple[Width, ...] = ()
-
-
-def centred(spec: RobotSpec) -> Wiring:
-    """Reads the whole state, and spans each action's range from -1 to 1."""
-    rest, scale = zip(*(((c.high + c.low) / 2, (c.high - c.low) / 2) for c in spec.action), strict=True)
-    return Wiring(tuple(channel.name for channel in spec.state), rest, scale)
-
-
-class Wired(nn.Module):
+class ActionMap(nn.Module):
     """The one path between a robot's units and such a network, in training and on the robot."""
 
     columns: torch.Tensor
@@ -72,14 +52,14 @@ class Wired(nn.Module):
 
 
 class MlpPolicy(nn.Module):
-    """It starts at rest."""
+    """A `Policy` that reads the state alone. It starts at rest."""
 
     timing = Timing(horizon=1)
 
     def __init__(self, spec: RobotSpec, config: MlpConfig, version: str = "") -> None:
         super().__init__()
         self.spec, self.config, self.version = spec, config, version
-        self.wired = Wired(spec, config)
+        self.action_map = ActionMap(spec, config)
         sizes = pairwise((len(config.inputs), *config.hidden, len(spec.action)))
         layers = [layer for inputs, outputs in sizes for layer in (nn.Linear(inputs, outputs), nn.ELU())]
         self.net = nn.Sequential(*layers[:-1])
@@ -88,24 +68,12 @@ class MlpPolicy(nn.Module):
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         """From the channels that `config.inputs` names to an action, both in the robot's units."""
-        return self.wired.command(self.net(self.wired.scaled(inputs)))
+        return self.action_map.command(self.net(self.action_map.scaled(inputs)))
 
     def act(self, state: torch.Tensor) -> torch.Tensor:
-        return self(state[..., self.wired.columns])
+        return self(state[..., self.action_map.columns])
 
     @torch.inference_mode()
     def predict(self, queries: Sequence[Query]) -> Array:
         states = np.stack([query.observation.state for query in queries])
         return self.act(torch.from_numpy(states)).numpy()[:, None]
-
-
-class NoEncoder:
-    """For a policy that has no use for cameras."""
-
-    size = 0
-
-    def __init__(self, spec: RobotSpec) -> None:
-        self.spec = spec
-
-    def encode(self, images: Images, instruction: str) -> Array:
-        return np.zeros(0, np.float32)

@@ -1,8 +1,6 @@
 """States and actions in the demonstrations' own sizes of motion."""
 
 import numpy as np
-import torch
-from torch import nn
 
 from robot_rl.core.channels import grippers
 from robot_rl.core.motion import MotionModel
@@ -17,7 +15,7 @@ _IDLE = 0.25
 """No step counts as less than this share of the largest one of its unit."""
 
 
-class Units(nn.Module):
+class Units:
     """A state spans about -1..1 over what the demonstrations covered.
 
     An action is the move that it asks for, where 1 is a fast tick of the demonstrations. So an absolute
@@ -26,16 +24,20 @@ class Units(nn.Module):
     """
 
     def __init__(self, spec: RobotSpec) -> None:
-        super().__init__()
         self._spec, self._motion = spec, MotionModel(spec)
         self.measured = [spec.state_index(c.measured) for c in spec.action]
         state, action = (
-            torch.tensor([(c.low, c.high) for c in cs]).float() for cs in (spec.state, spec.action)
+            np.array([(c.low, c.high) for c in cs], np.float32) for cs in (spec.state, spec.action)
         )
-        self.state_centre, self.state_radius = nn.Buffer(state.mean(1)), nn.Buffer(state.diff()[:, 0] / 2)
-        self.centre, self.step = nn.Buffer(action.mean(1)), nn.Buffer(action.diff()[:, 0] / 2)
-        self.reach = nn.Buffer(torch.ones(len(action)))
-        self.relative, self.switch = (nn.Buffer(torch.zeros(len(action), dtype=torch.bool)) for _ in range(2))
+        self.state_centre, self.state_radius = state.mean(1), np.diff(state)[:, 0] / 2
+        self.centre, self.step = action.mean(1), np.diff(action)[:, 0] / 2
+        self.reach = np.ones(len(action), np.float32)
+        self.relative, self.switch = (np.zeros(len(action), bool) for _ in range(2))
+
+    def arrays(self) -> dict[str, Array]:
+        """Its own arrays, under their names among a fitted encoder's weights."""
+        names = "state_centre", "state_radius", "centre", "step", "reach", "relative", "switch"
+        return {f"units.{name}": getattr(self, name) for name in names}
 
     def measure(self, states: Array, actions: Array) -> None:
         """From the demonstrations' ticks, of shapes (ticks, state) and (ticks, actions)."""
@@ -50,36 +52,27 @@ class Units(nn.Module):
         for unit in {c.unit for c in spec.action}:
             alike = ~switch & ~grippers(spec) & [c.unit == unit for c in spec.action]
             step[alike] = np.maximum(step[alike], _IDLE * step[alike].max(initial=0))
-        measures = {
-            "state_centre": (states.max(0) + states.min(0)) / 2,
-            "state_radius": np.maximum(np.ptp(states, axis=0), least) / 2,
-            "centre": switch * (actions.max(0) + actions.min(0)) / 2,
-            "step": np.where(switch, span / 2, step),
-            "relative": absolute & ~switch,
-            "switch": switch,
-        }
-        for name, values in measures.items():
-            self.get_buffer(name).copy_(torch.tensor(values))
-        self.reach.copy_(torch.tensor(np.abs(self.action(states, actions)).max(0)).clamp(min=1))
+        self.state_centre[:] = (states.max(0) + states.min(0)) / 2
+        self.state_radius[:] = np.maximum(np.ptp(states, axis=0), least) / 2
+        self.centre[:] = switch * (actions.max(0) + actions.min(0)) / 2
+        self.step[:] = np.where(switch, span / 2, step)
+        self.relative[:], self.switch[:] = absolute & ~switch, switch
+        self.reach[:] = np.abs(self.action(states, actions)).max(0).clip(min=1)
 
     def state(self, state: Array) -> Array:
-        return ((state - self.state_centre.numpy()) / self.state_radius.numpy()).astype(np.float32)
+        return ((state - self.state_centre) / self.state_radius).astype(np.float32)
 
     def action(self, state: Array, action: Array) -> Array:
-        move = np.where(
-            self.relative.numpy(), self._motion.change(state, action), action - self.centre.numpy()
-        )
-        return (move / self.step.numpy()).astype(np.float32)
+        move = np.where(self.relative, self._motion.change(state, action), action - self.centre)
+        return (move / self.step).astype(np.float32)
 
     def command(self, state: Array, scaled: Array) -> Array:
         """The inverse of `action`."""
-        move = scaled * self.step.numpy()
-        action = np.where(
-            self.relative.numpy(), self._motion.changed(state, move), self.centre.numpy() + move
-        )
+        move = scaled * self.step
+        action = np.where(self.relative, self._motion.changed(state, move), self.centre + move)
         return action.astype(np.float32)
 
     def bound(self, scaled: Array) -> Array:
         """No faster than the demonstrations' fastest tick."""
-        bounded: Array = scaled.clip(-self.reach.numpy(), self.reach.numpy())
+        bounded: Array = scaled.clip(-self.reach, self.reach)
         return bounded

@@ -9,9 +9,9 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from robot_rl.core.types import LabelledEpisode
 from robot_rl.policies.layers import mlp
-from robot_rl.reward_models.backbone import balance
-from robot_rl.reward_models.pairs import Pairs
-from robot_rl.reward_models.targets import targets
+from robot_rl.reward_models.backbones.base import balance
+from robot_rl.reward_models.training.pairs import Pairs
+from robot_rl.reward_models.training.targets import targets
 
 _BATCH, _HIDDEN = 64, 64
 _LENGTH = 4.0
@@ -44,16 +44,16 @@ class Head(nn.Module):
         if not self.scale.any():
             self.centre[:] = embeddings.mean(0)
             self.scale[:] = _LENGTH * balance(embeddings, self._groups)
-        lesson = _Lesson(episodes, (embeddings - self.centre) * self.scale, self._own, noise)
+        batch = _Losses(episodes, (embeddings - self.centre) * self.scale, self._own, noise)
         optimiser = torch.optim.AdamW(self.parameters(), 2e-3, weight_decay=0.05, fused=True)
         for step in range(steps):
             optimiser.param_groups[0]["lr"] = 2e-3 * min(1, 2 * (1 - step / steps))
             optimiser.zero_grad()
-            (lesson.progress_loss(self.progress) + lesson.done_loss(self.done)).backward()
+            (batch.progress_loss(self.progress) + batch.done_loss(self.done)).backward()
             optimiser.step()
 
 
-class _Lesson:
+class _Losses:
     """The losses of one fit, each on a fresh batch."""
 
     def __init__(

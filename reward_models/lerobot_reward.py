@@ -15,7 +15,7 @@ from robot_rl.core.errors import needs_lerobot
 from robot_rl.core.protocols import Embedder
 from robot_rl.core.types import Array, Images
 from robot_rl.data.bundle import Bundle
-from robot_rl.reward_models.calibration import Calibrated
+from robot_rl.reward_models.training.calibration import Calibrated
 from robot_rl.reward_models.vlm import as_text, chosen_cameras, loading
 
 _DESCRIPTION = ["*.json", "*.jinja", "*.txt"]

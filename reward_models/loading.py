@@ -10,15 +10,15 @@ from robot_rl.core.errors import InputError
 from robot_rl.core.protocols import RewardModel
 from robot_rl.core.spec import RobotSpec
 from robot_rl.data.bundle import Bundle, Part
-from robot_rl.policies.loading import FITTED
-from robot_rl.reward_models.backbone import ENCODER
+from robot_rl.policies.parts import FITTED
+from robot_rl.reward_models.backbones.base import ENCODER
 from robot_rl.reward_models.one_shot import OneShot
 from robot_rl.reward_models.progress import ProgressModel
 
 _KIND = "reward_model"
 
 
-class Settings(msgspec.Struct, frozen=True):
+class RewardSettings(msgspec.Struct, frozen=True):
     model: Literal["progress", "one_shot"]
     backbone: str
     cameras: tuple[str, ...]
@@ -30,16 +30,16 @@ def reward_part(model: RewardModel, **settings: object) -> Part:
     return Part(_KIND, model.settings | settings, model.weights())
 
 
-def settings_of(bundle: Bundle) -> Settings:
-    return bundle.part("reward", _KIND, Settings)[1]
+def settings_of(bundle: Bundle) -> RewardSettings:
+    return bundle.part("reward", _KIND, RewardSettings)[1]
 
 
 def reward_of(bundle: Bundle) -> RewardModel:
-    part, settings = bundle.part("reward", _KIND, Settings)
-    seeing = Bundle(
+    part, settings = bundle.part("reward", _KIND, RewardSettings)
+    fitter = Bundle(
         spec_of(bundle), {name: p for name, p in bundle.parts.items() if name == settings.backbone}
     )
-    model = (OneShot if settings.model == "one_shot" else ProgressModel)(seeing, settings.backbone)
+    model = (OneShot if settings.model == "one_shot" else ProgressModel)(fitter, settings.backbone)
     model.load_weights(part.weights)
     return model
 

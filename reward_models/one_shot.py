@@ -10,8 +10,8 @@ from robot_rl.core.protocols import Embedder
 from robot_rl.core.types import Array, Images, LabelledEpisode
 from robot_rl.data.bundle import Bundle
 from robot_rl.policies.layers import load_weights, weights_of
-from robot_rl.reward_models.backbone import ENCODER, balance, describe, open_backbone, own_backbone
-from robot_rl.reward_models.targets import steady_progress
+from robot_rl.reward_models.backbones.base import ENCODER, balance, describe, open_backbone, own_backbone
+from robot_rl.reward_models.training.targets import steady_progress
 
 _FRAMES = 11
 _RIDGE = 0.1

@@ -8,7 +8,7 @@ from robot_rl.core.protocols import Embedder
 from robot_rl.core.types import Array, Images, LabelledEpisode
 from robot_rl.data.bundle import Bundle
 from robot_rl.policies.layers import load_weights, weights_of
-from robot_rl.reward_models.backbone import ENCODER, describe, open_backbone, own_backbone
+from robot_rl.reward_models.backbones.base import ENCODER, describe, open_backbone, own_backbone
 from robot_rl.reward_models.head import Head
 
 

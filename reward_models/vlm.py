@@ -15,7 +15,7 @@ from robot_rl.core.errors import InputError, unknown
 from robot_rl.core.protocols import Embedder
 from robot_rl.core.types import Array, Images
 from robot_rl.data.bundle import Bundle
-from robot_rl.reward_models.calibration import Calibrated
+from robot_rl.reward_models.training.calibration import Calibrated
 
 _DONE = "The robot's task is: {}\nIs the task complete now? Answer yes or no."
 _NO_ANSWER = "Let me look."

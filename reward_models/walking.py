@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
-from robot_rl.core.go2 import COLUMNS, SPEC
-from robot_rl.core.go2_state import fallen
 from robot_rl.core.spec import require_match
 from robot_rl.core.types import Array
 from robot_rl.data.bundle import Bundle
 from robot_rl.reward_models.constraints import Constraints
+from robot_rl.robots.go2 import COLUMNS, SPEC
+from robot_rl.robots.go2_state import fallen
 
 _TORQUE, _SPEED = (11.85, 11.85, 22.7) * 4, (15.0, 15.0, 7.85) * 4
 """Half of what each motor is rated for, in N m and radians a second."""

@@ -1,7 +1,9 @@
 """The public Python names: the jobs, and what a robot, task, policy, reward or operator is made of."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from robot_rl.core.errors import InputError, LinkError
-from robot_rl.core.franka import Controls
 from robot_rl.core.protocols import (
     Clock,
     Guarded,
@@ -18,16 +20,33 @@ from robot_rl.core.protocols import (
 )
 from robot_rl.core.spec import ActionChannel, Camera, Orientation, RobotSpec, StateChannel
 from robot_rl.core.types import LabelledEpisode, Observation, Query, TeleopInput, Timing
-from robot_rl.hardware.cameras import describe_cameras, open_cameras
-from robot_rl.policies.mlp_policy import Wiring
-from robot_rl.recipes.evaluation import evaluate
-from robot_rl.recipes.finetuning import finetune
-from robot_rl.recipes.reading import load_recipe
-from robot_rl.recipes.starting import pretrain
-from robot_rl.recipes.training import train
-from robot_rl.sim.batched.worlds import Seen, Step, Worlds
-from robot_rl.sim.pick import Pick, PickTruth
-from robot_rl.sim.task import Task
+from robot_rl.hardware.cameras.reader import describe_cameras, open_cameras
+from robot_rl.policies.parts import Wiring
+from robot_rl.recipes.loader import load_recipe
+from robot_rl.robots.franka import Controls
+
+if TYPE_CHECKING:
+    from robot_rl.jobs.eval import evaluate
+    from robot_rl.jobs.finetune import finetune
+    from robot_rl.jobs.pretrain import pretrain
+    from robot_rl.jobs.train import train
+    from robot_rl.sim.batched.worlds import Seen, Step, Worlds
+    from robot_rl.sim.pick import Pick, PickTruth
+    from robot_rl.sim.task import Task
+
+_LATER = {
+    "evaluate": "robot_rl.jobs.eval",
+    "finetune": "robot_rl.jobs.finetune",
+    "pretrain": "robot_rl.jobs.pretrain",
+    "train": "robot_rl.jobs.train",
+    "Seen": "robot_rl.sim.batched.worlds",
+    "Step": "robot_rl.sim.batched.worlds",
+    "Worlds": "robot_rl.sim.batched.worlds",
+    "Pick": "robot_rl.sim.pick",
+    "PickTruth": "robot_rl.sim.pick",
+    "Task": "robot_rl.sim.task",
+}
+"""These are imported when first asked for, so that a robot's plug-in needs neither PyTorch nor MuJoCo."""
 
 __all__ = [
     "ActionChannel",
@@ -70,3 +89,9 @@ __all__ = [
     "pretrain",
     "train",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LATER:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_LATER[name]), name)

@@ -65,7 +65,7 @@ class RayTracer:
         mjw.render(self._model, data, self._context)
 
 
-class Cameras:
+class SimCameras:
     """For one world in plain MuJoCo, on the CPU."""
 
     def __init__(self, model: mujoco.MjModel, size: int) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from robot_rl.core.types import Array
 from robot_rl.sim import cubes
 from robot_rl.sim.cubes import COLOURS
-from robot_rl.sim.panda import TOOL, finger_width
+from robot_rl.sim.franka.model import TOOL, finger_width
 from robot_rl.sim.pick import Lifting, LiftTruth
 from robot_rl.sim.task import Scene, either, place_of
 

@@ -5,7 +5,7 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from robot_rl.core.types import Array
-from robot_rl.sim.panda import FINGERS
+from robot_rl.sim.franka.model import FINGERS
 from robot_rl.sim.task import Scene, appended, either, length
 
 COLOURS = {

@@ -6,9 +6,9 @@ import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from robot_rl.core.franka import Controls
 from robot_rl.core.types import Array
-from robot_rl.sim.panda import TOOL, tool_pose
+from robot_rl.robots.franka import Controls
+from robot_rl.sim.franka.model import TOOL, tool_pose
 from robot_rl.sim.task import Scene, length
 
 _PEG, _REACH = 0.012, 0.045

@@ -8,7 +8,7 @@ import numpy as np
 from robot_rl.core.errors import InputError
 from robot_rl.core.protocols import Robot
 from robot_rl.core.types import Array, Observation, TeleopInput
-from robot_rl.policies.scaling import Scaling
+from robot_rl.policies.normaliser import Normaliser
 from robot_rl.sim.franka import SimFranka
 
 _PICK_UP_TICKS = 7
@@ -36,7 +36,7 @@ class ScriptedOperator:
             raise InputError(
                 "the scripted operator needs a simulated Franka; name another class under [teleop]"
             )
-        self._robot, self._task, self._scaling = robot, robot.task, Scaling(robot.spec)
+        self._robot, self._task, self._normaliser = robot, robot.task, Normaliser(robot.spec)
         self._reaction, self._patience = reaction_ticks, patience_ticks
         self._correction_ticks, self._corrections = correction_ticks, corrections
         self._noise = noise * np.array([channel.mode == "delta" for channel in robot.spec.action])
@@ -83,4 +83,4 @@ class ScriptedOperator:
     def _drive(self, truth: Any, state: Array) -> Array:
         """The scene is seen late, but a person knows where their own hand is."""
         self._tremor = 0.6 * self._tremor + 0.8 * self._rng.normal(0.0, self._noise)
-        return (self._task.expert(truth, state) + self._scaling.change(self._tremor)).astype(np.float32)
+        return (self._task.expert(truth, state) + self._normaliser.change(self._tremor)).astype(np.float32)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
-from robot_rl.core.franka import Controls
 from robot_rl.core.types import Array
+from robot_rl.robots.franka import Controls
 from robot_rl.sim import cubes
 from robot_rl.sim.cubes import COLOURS, HALF_SIDE
-from robot_rl.sim.panda import TOOL, finger_width
+from robot_rl.sim.franka.model import TOOL, finger_width
 from robot_rl.sim.task import Scene, appended, either, place_of
 
 PHRASES = ("pick up the {} cube", "lift the {} block", "grab the {} one")

@@ -6,8 +6,8 @@ from typing import Any, Protocol, runtime_checkable
 import mujoco
 import numpy as np
 
-from robot_rl.core.franka import Controls
 from robot_rl.core.types import Array
+from robot_rl.robots.franka import Controls
 
 
 class Scene(Protocol):

@@ -5,7 +5,7 @@ import torch
 from hypothesis import settings
 
 from robot_rl.core.garbage import collect_rarely
-from robot_rl.recipes.reading import load_recipe
+from robot_rl.recipes.loader import load_recipe
 
 collect_rarely()
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)

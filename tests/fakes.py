@@ -1,13 +1,17 @@
 """A one-axis robot with a gripper, and stand-ins for the actor's peers."""
 
 import numpy as np
+import torch
 
 from robot_rl.core.spec import ActionChannel, Camera, RobotSpec, StateChannel
 from robot_rl.core.types import Observation, TeleopInput, Tick, Timing
+from robot_rl.data.bundle import Bundle
 from robot_rl.data.frames import encode_frames
-from robot_rl.policies.compact_vla import CompactVLA, VLAConfig
-from robot_rl.policies.encoders.keypoints import Encoder, EncoderConfig
-from robot_rl.policies.loading import vla_bundle
+from robot_rl.policies.compact_vla.model import CompactVLA, VLAConfig
+from robot_rl.policies.encoders.keypoints import KeypointEncoder
+from robot_rl.policies.fast_path.controller import load_controller
+from robot_rl.policies.loading import load_residual, residual_part, vla_bundle
+from robot_rl.policies.parts import KeypointConfig, ResidualConfig
 
 SPEC = RobotSpec(
     name="slider",
@@ -20,7 +24,8 @@ SPEC = RobotSpec(
     ),
     cameras=(Camera("eye", 16, 16),),
 )
-FEATURES = 8
+FEATURES, INPUTS = 8, 15
+"""Of the slider's encoder and of its residual."""
 
 
 def floats(*values):
@@ -32,8 +37,15 @@ def images(brightness=0):
 
 
 def slider_bundle():
-    encoder = Encoder(SPEC, EncoderConfig(("go", "stop"), keypoints=1, features=4)).eval()
+    encoder = KeypointEncoder(SPEC, KeypointConfig(("go", "stop"), keypoints=1, features=4)).eval()
     return vla_bundle(CompactVLA(encoder, VLAConfig(chunk=8, trained_delay=4, hidden=8)))
+
+
+def pushing_controller(bundle, bias, config=None):
+    """Its residual's output begins with `bias`, whatever it sees."""
+    residual = load_residual(bundle, config or ResidualConfig())
+    residual.net[-1].bias.data[: len(bias)] = torch.tensor(bias)
+    return load_controller(Bundle(bundle.spec, {**bundle.parts, "residual": residual_part(residual)}), None)
 
 
 class Slider:
@@ -84,7 +96,7 @@ class Chunks:
             yield self.pending.pop(0)[1], np.tile(floats(*self.action), (8, 1))
 
 
-class Hand:
+class Operator:
     """An operator who gives `actions`, by tick."""
 
     def __init__(self, actions):

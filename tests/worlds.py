@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from robot_rl.policies.mlp_policy import Wiring
+from robot_rl.policies.parts import Wiring
 from robot_rl.sim.batched.worlds import Seen, Step
 from robot_rl.sim.boxes import box_spec
 

@@ -51,7 +51,7 @@ class Arm(Protocol):
     def close(self) -> None: ...
 
 
-class Eyes(Protocol):
+class CameraSource(Protocol):
     specs: tuple[Camera, ...]
 
     def read(self) -> tuple[Images, float]:

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Self
 import msgspec
 from msgspec import Meta
 
-from robot_rl.core.franka import Controls
 from robot_rl.core.plugins import read_options
 from robot_rl.core.spec import Camera, RobotSpec
+from robot_rl.robots.franka import Controls
 
 OPEN = 0.08
 """The Franka Hand's width, in metres."""

@@ -15,7 +15,7 @@ from robot_rl.core.errors import InputError
 from robot_rl.core.protocols import Clock
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array
-from robot_rl.hardware.cameras import describe_cameras, open_cameras
+from robot_rl.hardware.cameras.reader import describe_cameras, open_cameras
 from robot_rl.hardware.franka.arm import ArmError, ArmState, from_pose, to_pose
 from robot_rl.hardware.franka.config import OPEN, FrankaConfig
 from robot_rl.hardware.franka.robot import Franka

@@ -12,7 +12,7 @@ from robot_rl.core.motion import MotionModel
 from robot_rl.core.protocols import Clock, ResetGuard
 from robot_rl.core.resets import ResetLimits
 from robot_rl.core.types import Array, Observation
-from robot_rl.hardware.franka.arm import Arm, ArmError, ArmState, Eyes
+from robot_rl.hardware.franka.arm import Arm, ArmError, ArmState, CameraSource
 from robot_rl.hardware.franka.config import OPEN, FrankaConfig
 from robot_rl.hardware.franka.fingers import Fingers
 
@@ -30,7 +30,7 @@ _log = logging.getLogger(__name__)
 class Franka:
     """Takes the twin's commands, and gives the twin's state: the measured values, then the setpoints."""
 
-    def __init__(self, config: FrankaConfig, arm: Arm, eyes: Eyes, clock: Clock) -> None:
+    def __init__(self, config: FrankaConfig, arm: Arm, eyes: CameraSource, clock: Clock) -> None:
         self.spec = config.spec(eyes.specs)
         self._config, self._arm, self._eyes, self._clock = config, arm, eyes, clock
         self._speeds = np.array([channel.high for channel in self.spec.action if channel.mode == "delta"])
@@ -125,7 +125,7 @@ class Franka:
 
     def _go_to(self, start: Array, guard: ResetGuard) -> None:
         self._arm.engage()
-        here = self._wait(self._hindrance).pose
+        here = self._wait(self._blocked_reason).pose
         distance, turn = np.linalg.norm(here[:3] - start[:3]), np.linalg.norm(here[3:] - start[3:])
         if not (distance <= _FARTHEST and turn <= _MOST_TURNED):
             raise ArmError(
@@ -133,7 +133,7 @@ class Franka:
             )
         self._width, self._closed = OPEN, self._config.grip is not None
         self._wait(self._work_hand)
-        self._target = here = self._wait(self._hindrance).pose.copy()
+        self._target = here = self._wait(self._blocked_reason).pose.copy()
         above = here.copy()
         above[2] = max(here[2], start[2])  # Straight up first: out of a hole, and over what lies about.
         self._travel(above, guard)
@@ -150,7 +150,7 @@ class Franka:
         step = waited = 0
         while True:
             state = self._wait(self._lateness)  # The target rests through a gap in the readings.
-            if cause := self._hindrance(state):
+            if cause := self._blocked_reason(state):
                 raise ArmError(cause)
             if step == steps and _length(goal - state.pose) <= config.start_tolerance:
                 return
@@ -173,7 +173,7 @@ class Franka:
             self._clock.sleep_until(self._clock.now() + _STEP)
         return state
 
-    def _hindrance(self, state: ArmState) -> str:
+    def _blocked_reason(self, state: ArmState) -> str:
         return state.fault or self._lateness(state) or self._pressed(state)
 
     def _lateness(self, state: ArmState) -> str:

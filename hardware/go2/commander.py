@@ -18,7 +18,14 @@ from robot_rl.hardware.go2.bus import Bus, take
 from robot_rl.hardware.go2.guard import DAMPED, Guard
 from robot_rl.hardware.go2.handover import Handover
 from robot_rl.hardware.go2.idl import LowCmd, LowState
-from robot_rl.hardware.go2.messages import MAX_BYTES, Limits, Order, Refusal, Report, Sensed
+from robot_rl.hardware.go2.messages import (
+    MAX_BYTES,
+    CommanderRefusal,
+    DriverCommand,
+    MotorLimits,
+    Report,
+    Sensed,
+)
 from robot_rl.hardware.go2.wire import low_cmd, sense
 
 _PERIOD = 1 / 250
@@ -27,9 +34,9 @@ _FOLDED = -2.3
 
 
 class _Commander:
-    def __init__(self, actor: socket.socket, interface: str, limits: Limits) -> None:
+    def __init__(self, actor: socket.socket, interface: str, limits: MotorLimits) -> None:
         self._actor, self._parent, self._limits = actor, os.getppid(), limits
-        self._orders, self._guard = msgspec.msgpack.Decoder(Order), Guard(limits)
+        self._orders, self._guard = msgspec.msgpack.Decoder(DriverCommand), Guard(limits)
         self._bus = Bus(interface)
         self._states = self._bus.reader("rt/lowstate", LowState)
         self._rivals = self._bus.reader("rt/lowcmd", LowCmd)
@@ -115,19 +122,19 @@ class _Commander:
         return self._bus.writer("rt/lowcmd", LowCmd)
 
 
-def _tell(actor: socket.socket, news: Report | Refusal) -> None:
+def _tell(actor: socket.socket, news: Report | CommanderRefusal) -> None:
     with suppress(BlockingIOError, ConnectionError):
         actor.send(msgspec.msgpack.encode(news))
 
 
 def _main() -> None:
-    interface, limits = sys.argv[1], msgspec.json.decode(sys.argv[2], type=Limits)
+    interface, limits = sys.argv[1], msgspec.json.decode(sys.argv[2], type=MotorLimits)
     with socket.socket(fileno=0) as actor:
         actor.setblocking(False)
         try:
             _Commander(actor, interface, limits).run()
         except InputError as error:
-            _tell(actor, Refusal(str(error)))
+            _tell(actor, CommanderRefusal(str(error)))
             sys.exit(2)
 
 

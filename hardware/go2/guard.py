@@ -5,9 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robot_rl.core.go2 import DAMPING, FALLEN, SPEC, STAND, STIFFNESS
 from robot_rl.core.types import Array
-from robot_rl.hardware.go2.messages import Follow, Limits, Lower, Order, Phase, Report, Rest, Rise, Sensed
+from robot_rl.hardware.go2.messages import (
+    DriverCommand,
+    Follow,
+    Lower,
+    MotorLimits,
+    Phase,
+    Report,
+    Rest,
+    Rise,
+    Sensed,
+)
+from robot_rl.robots.go2 import DAMPING, FALLEN, SPEC, STAND, STIFFNESS
 
 
 @dataclass(frozen=True)
@@ -38,7 +48,7 @@ type _Ramp = list[tuple[float, Drive]]
 
 
 class Guard:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: MotorLimits) -> None:
         self._limits = limits
         self.phase: Phase = "idle"
         self._fault = self._obstacle = ""
@@ -57,7 +67,7 @@ class Guard:
     def _wanted(self) -> bool:
         return self._asked != self._risen and not self._leaving
 
-    def obey(self, order: Order, now: float) -> None:
+    def obey(self, order: DriverCommand, now: float) -> None:
         standing = self.phase in ("ready", "following", "resting")
         match order:
             case Rise(number):

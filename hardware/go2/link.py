@@ -13,15 +13,22 @@ from threading import Thread
 import msgspec
 
 from robot_rl.core.errors import InputError, LinkError, unknown
-from robot_rl.hardware.go2.messages import MAX_BYTES, Limits, Lower, Order, Refusal, Report
+from robot_rl.hardware.go2.messages import (
+    MAX_BYTES,
+    CommanderRefusal,
+    DriverCommand,
+    Lower,
+    MotorLimits,
+    Report,
+)
 
 _CYCLONE = "0.10.2"
 _GRACE = 30
 """Seconds that the commander gets to start, and to lay the robot down."""
 
 
-class Link:
-    def __init__(self, interface: str, limits: Limits) -> None:
+class CommanderLink:
+    def __init__(self, interface: str, limits: MotorLimits) -> None:
         if interface not in (present := [name for _, name in socket.if_nameindex()]):
             raise unknown("network interface", interface, present)
         _require_cyclone()
@@ -56,7 +63,7 @@ class Link:
     def alive(self) -> bool:
         return self._receiver.is_alive()
 
-    def send(self, order: Order) -> None:
+    def send(self, order: DriverCommand) -> None:
         """Never blocks. An order that is lost leaves the commander in silence, which it answers safely."""
         with suppress(OSError):
             self._socket.send(msgspec.msgpack.encode(order), socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
@@ -83,7 +90,7 @@ class Link:
         self._socket.close()
 
     def _receive(self) -> None:
-        decoder = msgspec.msgpack.Decoder(Report | Refusal)
+        decoder = msgspec.msgpack.Decoder(Report | CommanderRefusal)
         while True:
             try:
                 data = self._socket.recv(MAX_BYTES)
@@ -91,7 +98,7 @@ class Link:
                 continue
             if not data:
                 return
-            if isinstance(news := decoder.decode(data), Refusal):
+            if isinstance(news := decoder.decode(data), CommanderRefusal):
                 self._refusal = news.reason
             else:
                 self._report = news
@@ -109,5 +116,5 @@ def _require_cyclone() -> None:
         )
 
 
-def _json(limits: Limits) -> str:
+def _json(limits: MotorLimits) -> str:
     return msgspec.json.encode(limits).decode()

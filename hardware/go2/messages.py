@@ -8,7 +8,7 @@ Phase = Literal["idle", "rising", "ready", "following", "resting", "lowering", "
 MAX_BYTES = 4096
 
 
-class Limits(msgspec.Struct, frozen=True):
+class MotorLimits(msgspec.Struct, frozen=True):
     silence: float
     """Seconds without a command in an episode, or without a LowState, that bring damping."""
     temperature: float
@@ -50,7 +50,7 @@ class Lower(msgspec.Struct, frozen=True, tag=True):
     pass
 
 
-Order = Rise | Follow | Rest | Lower
+DriverCommand = Rise | Follow | Rest | Lower
 
 
 class Report(msgspec.Struct, frozen=True, tag=True):
@@ -63,7 +63,7 @@ class Report(msgspec.Struct, frozen=True, tag=True):
     """What a person must do before the robot rises."""
 
 
-class Refusal(msgspec.Struct, frozen=True, tag=True):
+class CommanderRefusal(msgspec.Struct, frozen=True, tag=True):
     """The commander's last word, if it could not take the robot."""
 
     reason: str

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 
 from robot_rl.core.errors import InputError
-from robot_rl.core.go2 import MAX_COMMAND, SPEC, STAND
-from robot_rl.core.go2_state import Go2State, Readings
 from robot_rl.core.protocols import Clock
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Observation
-from robot_rl.hardware.go2.link import Link
-from robot_rl.hardware.go2.messages import Follow, Limits, Rest, Rise
+from robot_rl.hardware.go2.link import CommanderLink
+from robot_rl.hardware.go2.messages import Follow, MotorLimits, Rest, Rise
+from robot_rl.robots.go2 import MAX_COMMAND, SPEC, STAND
+from robot_rl.robots.go2_state import Go2State, Readings
 
 _DEAD_ZONE = 0.1
 _log = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ class Go2:
                 raise InputError(f"the robot option {name} must be from {low} to {high}, not {value}")
         self._clock, self._recovery, self._resets = clock, recovery, 0
         self._begin()
-        self._link = Link(interface, Limits(silence, max_temperature, timeout))
+        self._link = CommanderLink(interface, MotorLimits(silence, max_temperature, timeout))
 
     @staticmethod
     def describe(**options: Any) -> RobotSpec:

@@ -6,10 +6,10 @@ import zlib
 
 import numpy as np
 
-from robot_rl.core.go2 import JOINTS
 from robot_rl.hardware.go2.guard import Drive
 from robot_rl.hardware.go2.idl import BmsCmd, LowCmd, LowState, MotorCmd
 from robot_rl.hardware.go2.messages import Sensed
+from robot_rl.robots.go2 import JOINTS
 
 _MOTORS = [f"{leg}_{part}" for leg in ("FR", "FL", "RR", "RL") for part in ("hip", "thigh", "calf")]
 _SLOTS = [_MOTORS.index(name) for name in JOINTS]

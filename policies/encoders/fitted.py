@@ -1,29 +1,18 @@
 """The encoder that a run fits to its own frames, with the imitation head that is trained along with it."""
 
-import msgspec
-import numpy as np
 import torch
-from PIL import Image
 from torch import nn
 
-from robot_rl.core.bounds import Positive, Width
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Images
-from robot_rl.policies.encoders.keypoints import LANGUAGE, convolution, spatial_softmax
+from robot_rl.policies.encoders.keypoints import convolution, spatial_softmax
 from robot_rl.policies.encoders.language import BUCKETS, hashed
 from robot_rl.policies.layers import mlp
-from robot_rl.policies.scaling import require_frames
+from robot_rl.policies.normaliser import square_frames
+from robot_rl.policies.parts import FREE, HIDDEN, LANGUAGE, FittedConfig
 from robot_rl.policies.units import Units
 
-_HIDDEN, _FREE, _CHANNELS = 256, 16, 16
-
-
-class FittedConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    pixels: Width = 64
-    keypoints: Width = 12
-    features: Width = 32
-    reach: Positive = 2.0
-    """The most by which head and residual together change the base action, where an action spans -1..1."""
+_CHANNELS = 16
 
 
 class FittedEncoder(nn.Module):
@@ -41,30 +30,23 @@ class FittedEncoder(nn.Module):
         nn.init.normal_(self.language.bias, std=0.4)
         self.cameras = nn.ModuleList(_Camera(config.keypoints) for _ in spec.cameras)
         points, actions, state = 4 * config.keypoints * len(spec.cameras), len(spec.action), len(spec.state)
-        self.size, self.summary_size = config.features + points, 2 * actions + _FREE + state
-        self.fuse = mlp(points, _HIDDEN, config.features)
+        self.size, self.summary_size = config.features + points, 2 * actions + FREE + state
+        self.fuse = mlp(points, HIDDEN, config.features)
         self.readout = nn.Linear(config.features, len(spec.state) + 2)
-        self.locate = mlp(points + state, _HIDDEN, _HIDDEN, 2 * actions + _FREE)
-        self.head = mlp(self.summary_size, _HIDDEN, _HIDDEN, actions)
+        self.locate = mlp(points + state, HIDDEN, HIDDEN, 2 * actions + FREE)
+        self.head = mlp(self.summary_size, HIDDEN, HIDDEN, actions)
         self.drives, self.fits = nn.Buffer(torch.tensor(False)), nn.Buffer(torch.tensor(0))
         self.eval()
 
     def pictures(self, images: Images) -> Array:
         """uint8, (cameras, pixels, pixels, 3), whatever the cameras' sizes."""
-        require_frames(self.spec, images)
-        size = self.config.pixels, self.config.pixels
-        frames = (Image.fromarray(images[camera.name]) for camera in self.spec.cameras)
-        return np.stack([np.asarray(frame.resize(size, Image.Resampling.BOX)) for frame in frames])
+        return square_frames(self.spec, images, self.config.pixels)
 
     def forward(self, pictures: torch.Tensor, bags: torch.Tensor) -> torch.Tensor:
         """`pictures` spans 0..255, with shape (batch, cameras, pixels, pixels, 3)."""
         language = self.language(bags)
         points = torch.cat([see(pictures[:, i], language) for i, see in enumerate(self.cameras)], dim=1)
         return torch.cat([self.fuse(points), points], dim=1)
-
-    def encode(self, images: Images, instruction: str) -> Array:
-        features: Array = self.encode_all(self.pictures(images)[None], instruction)[0]
-        return features
 
     @torch.inference_mode()
     def encode_all(self, pictures: Array, instruction: str) -> Array:

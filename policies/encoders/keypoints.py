@@ -1,64 +1,35 @@
 """Frames and an instruction to a short feature vector. The VLA, residual and reward model share it."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
 
-import msgspec
+import numpy as np
 import torch
 from torch import nn
 
-from robot_rl.core.bounds import Width
-from robot_rl.core.errors import InputError
 from robot_rl.core.spec import RobotSpec
-from robot_rl.core.types import Array, Images
+from robot_rl.policies.encoders.language import bag_of_words
 from robot_rl.policies.layers import mlp
-from robot_rl.policies.scaling import pixels, stack_frames
+from robot_rl.policies.parts import HIDDEN, LANGUAGE, KeypointConfig
 
-LANGUAGE, _CHANNELS = 16, 32
-
-
-class EncoderConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    vocabulary: tuple[str, ...]
-    keypoints: Width = 8
-    features: Width = 24
+_CHANNELS = 32
 
 
-def words(text: str) -> list[str]:
-    return re.findall(r"\w+", text.casefold())
+class KeypointEncoder(nn.Module):
+    """The compact VLA's encoder, as it is trained. `NumpyKeypointEncoder` runs it on the robot."""
 
-
-def vocabulary_of(instructions: Iterable[str]) -> tuple[str, ...]:
-    """Their words and, if only the order of words tells two of them apart, their runs of three words."""
-    sentences = {tuple(words(instruction)) for instruction in instructions}
-    terms = {word for sentence in sentences for word in sentence or [""]}  # "" matches only no instruction.
-    if len(set(map(frozenset, sentences))) < len(sentences):
-        terms |= {" ".join(sentence[i : i + 3]) for sentence in sentences for i in range(len(sentence) - 2)}
-    return tuple(sorted(terms))
-
-
-class Encoder(nn.Module):
-    def __init__(self, spec: RobotSpec, config: EncoderConfig) -> None:
+    def __init__(self, spec: RobotSpec, config: KeypointConfig) -> None:
         super().__init__()
         self.spec, self.config = spec, config
         self.language = nn.Linear(len(config.vocabulary), LANGUAGE)
         nn.init.normal_(self.language.weight, std=0.5)
         self.cameras = nn.ModuleList(Keypoints(config.keypoints) for _ in spec.cameras)
         points = 4 * config.keypoints * len(spec.cameras)
-        self.fuse = mlp(points, 256, 256, config.features)
+        self.fuse = mlp(points, HIDDEN, HIDDEN, config.features)
         self.size = config.features + points
 
     def bag_of_words(self, instructions: Sequence[str]) -> torch.Tensor:
-        """Which terms of the vocabulary each instruction has. Other words are ignored."""
-        vocabulary = self.config.vocabulary
-        sentences = (f" {' '.join(words(instruction))} " for instruction in instructions)
-        bags = [[f" {term} " in sentence for term in vocabulary] for sentence in sentences]
-        for instruction, bag in zip(instructions, bags, strict=True):
-            if not any(bag):
-                raise InputError(
-                    f"the policy knows no word of {instruction!r}; it knows {', '.join(vocabulary)}"
-                )
-        return torch.tensor(bags, dtype=torch.float32)
+        return torch.tensor(np.stack([bag_of_words(self.config.vocabulary, each) for each in instructions]))
 
     def forward(self, frames: torch.Tensor, bags: torch.Tensor) -> torch.Tensor:
         """The fused features, then the keypoints. `frames` is uint8, (batch, cameras, height, width, 3).
@@ -71,12 +42,9 @@ class Encoder(nn.Module):
 
     def keypoints(self, frames: torch.Tensor, bags: torch.Tensor) -> torch.Tensor:
         language = self.language(bags)
-        return torch.cat([camera(pixels(frames[:, i]), language) for i, camera in enumerate(self.cameras)], 1)
-
-    @torch.inference_mode()
-    def encode(self, images: Images, instruction: str) -> Array:
-        frames = torch.from_numpy(stack_frames(self.spec, images))
-        return self(frames[None], self.bag_of_words([instruction]))[0].numpy()
+        return torch.cat(
+            [camera(_pixels(frames[:, i]), language) for i, camera in enumerate(self.cameras)], 1
+        )
 
 
 class Keypoints(nn.Module):
@@ -94,7 +62,11 @@ class Keypoints(nn.Module):
 
 
 def spatial_softmax(maps: torch.Tensor) -> torch.Tensor:
-    """Four numbers for each of (batch, keypoints, rows, columns): the centres, the spreads, the peaks."""
+    """Maps m of (batch, keypoints, rows, columns) as (batch, 4 keypoints): the centres, spreads and peaks.
+
+    With p = softmax(2 m) over positions x in -1..1, they are 2 E[x], 2 √Var[x] and logsumexp(2 m) / 10.
+    The centres are the spatial softmax of Levine and Finn (2016).
+    """
     grid = _grid(*maps.shape[2:]).to(maps.device)
     logits = 2 * maps.flatten(2)
     attention = logits.softmax(dim=2)
@@ -102,6 +74,11 @@ def spatial_softmax(maps: torch.Tensor) -> torch.Tensor:
     # The spread tells an object's size, and so its distance; the peak tells if it is in view at all.
     spread = (attention @ grid.square().sum(1) - centre.square().sum(2) + 1e-3).sqrt()
     return torch.cat([2 * centre.flatten(1), 2 * spread, logits.logsumexp(dim=2) / 10], dim=1)
+
+
+def _pixels(frames: torch.Tensor) -> torch.Tensor:
+    """uint8 frames of (batch, height, width, 3) as floats of (batch, 3, height, width) in -1..1."""
+    return frames.permute(0, 3, 1, 2) / 127.5 - 1.0
 
 
 @cache

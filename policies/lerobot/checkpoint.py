@@ -12,8 +12,8 @@ from huggingface_hub.errors import HFValidationError
 
 from robot_rl.core.errors import InputError
 from robot_rl.data.bundle import Bundle, FolderPart
-from robot_rl.data.dataset_metadata import ACTION, STATE, read_info
 from robot_rl.data.hub import lerobot_home
+from robot_rl.data.lerobot.info import ACTION, STATE, read_info
 
 KIND = "lerobot"
 _PREFIX = "lerobot:"
@@ -40,7 +40,7 @@ class TrainingSet(msgspec.Struct, frozen=True):
     action: tuple[str, ...]
 
 
-class Settings(Names, frozen=True):
+class LeRobotSettings(Names, frozen=True):
     """The config of a part of this kind."""
 
     trained_delay: Annotated[int, msgspec.Meta(ge=0)] = 0
@@ -64,7 +64,7 @@ def require_names(bundle: Bundle) -> None:
     """Refuse a checkpoint that leaves the order of its actions to be guessed, as a real robot must."""
     if "vla" not in bundle.parts or bundle.kind("vla") != KIND:
         return
-    part, settings = bundle.folder_part("vla", KIND, Settings)
+    part, settings = bundle.folder_part("vla", KIND, LeRobotSettings)
     own = _table(part.folder / _CONFIG).get("action_feature_names")
     if not (settings.action or own or (settings.dataset and settings.dataset.action)):
         order = json.dumps([channel.name for channel in bundle.spec.action])

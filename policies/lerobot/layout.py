@@ -10,8 +10,8 @@ from robot_rl.core.errors import InputError, unknown
 from robot_rl.core.fit import unit_mismatch
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array
-from robot_rl.data.dataset_metadata import ACTION, CAMERA_PREFIX, STATE
-from robot_rl.policies.lerobot.checkpoint import Names, Settings
+from robot_rl.data.lerobot.info import ACTION, CAMERA_PREFIX, STATE
+from robot_rl.policies.lerobot.checkpoint import LeRobotSettings, Names
 from robot_rl.policies.lerobot.processors import Processors
 
 PADDED = ("smolvla", "pi0", "pi05")
@@ -32,7 +32,7 @@ def camera_name(key: str) -> str:
     return key.removeprefix(CAMERA_PREFIX).removeprefix("observation.")
 
 
-class Layout:
+class FeatureMap:
     def __init__(self, spec: RobotSpec, config: Any, processors: Processors, names: Names) -> None:
         """`names` are complete, as `resolve_names` gives them."""
         self.names = names
@@ -108,7 +108,7 @@ class Layout:
         return torch.tensor(array, dtype=torch.float32, device=self._device)
 
 
-def resolve_names(spec: RobotSpec, config: Any, processors: Processors, settings: Settings) -> Names:
+def resolve_names(spec: RobotSpec, config: Any, processors: Processors, settings: LeRobotSettings) -> Names:
     """Every name in full, or an error that says where the checkpoint does not fit the robot."""
     for key in config.input_features:
         if key != STATE and key not in config.image_features:

@@ -13,10 +13,10 @@ import torch
 from robot_rl.core.errors import InputError
 from robot_rl.core.types import Array, Observation, Query, Timing
 from robot_rl.data.bundle import Bundle
-from robot_rl.data.dataset_metadata import ACTION, STATE
+from robot_rl.data.lerobot.info import ACTION, STATE
 from robot_rl.policies.devices import Device
-from robot_rl.policies.lerobot.checkpoint import KIND, Settings
-from robot_rl.policies.lerobot.layout import Layout, resolve_names
+from robot_rl.policies.lerobot.checkpoint import KIND, LeRobotSettings
+from robot_rl.policies.lerobot.layout import FeatureMap, resolve_names
 from robot_rl.policies.lerobot.opening import opening, read_config
 from robot_rl.policies.lerobot.processors import Processors
 from robot_rl.policies.lerobot.weights import load_network
@@ -28,14 +28,14 @@ _log = logging.getLogger(__name__)
 class LeRobotPolicy:
     def __init__(self, bundle: Bundle, device: str = "auto", compile: bool = True) -> None:
         """`compile` takes effect on CUDA only."""
-        part, settings = bundle.folder_part("vla", KIND, Settings)
+        part, settings = bundle.folder_part("vla", KIND, LeRobotSettings)
         self.spec, self.version, self._device = bundle.spec, part.version, Device.named(device)
         compile = compile and self._device.where.type == "cuda"
         with opening(part.folder):
             config = self._config = read_config(part.folder, self._device)
             processors = Processors(part.folder, config, self._device)
             names = resolve_names(self.spec, config, processors, settings)
-            self._layout = Layout(self.spec, config, processors, names)
+            self._layout = FeatureMap(self.spec, config, processors, names)
             self._layout.require_statistics(self.spec)
             if settings.dataset and not math.isclose(settings.dataset.fps, self.spec.rate_hz, rel_tol=0.02):
                 raise InputError(

@@ -10,7 +10,7 @@ import numpy as np
 
 from robot_rl.core.errors import InputError
 from robot_rl.core.types import Array
-from robot_rl.data.dataset_metadata import ACTION
+from robot_rl.data.lerobot.info import ACTION
 from robot_rl.policies.devices import Device
 from robot_rl.policies.lerobot.opening import read_json
 

@@ -9,11 +9,11 @@ import torch
 from robot_rl.core.errors import InputError
 from robot_rl.core.spec import ActionChannel, RobotSpec, StateChannel
 from robot_rl.core.types import Array
-from robot_rl.data.dataset_metadata import ACTION, CAMERA_PREFIX, STATE
-from robot_rl.policies.lerobot.checkpoint import Names, Settings
-from robot_rl.policies.lerobot.layout import Layout, camera_name, resolve_names
+from robot_rl.data.lerobot.info import ACTION, CAMERA_PREFIX, STATE
+from robot_rl.policies.imitation.batches import Demonstrations
+from robot_rl.policies.lerobot.checkpoint import LeRobotSettings, Names
+from robot_rl.policies.lerobot.layout import FeatureMap, camera_name, resolve_names
 from robot_rl.policies.lerobot.processors import Processors, Statistics
-from robot_rl.policies.lessons import Demonstrations
 
 _FRAMES = 64
 _ROWS = 20_000
@@ -46,7 +46,7 @@ def take_features(spec: RobotSpec, config: Any, processors: Processors, given: N
     if hasattr(config, "action_feature_names"):
         config.action_feature_names = list(action)
     processors.refit({})
-    names = resolve_names(spec, config, processors, Settings(cameras, state, action))
+    names = resolve_names(spec, config, processors, LeRobotSettings(cameras, state, action))
     if relative := processors.relative:
         relative.action_names = list(action)
         moved = {channel.name: channel.measured for channel in spec.action if channel.mode == "absolute"}
@@ -58,7 +58,9 @@ def take_features(spec: RobotSpec, config: Any, processors: Processors, given: N
     return names
 
 
-def measure(spec: RobotSpec, data: Demonstrations, layout: Layout, relative: Any, ticks: int) -> Statistics:
+def measure(
+    spec: RobotSpec, data: Demonstrations, layout: FeatureMap, relative: Any, ticks: int
+) -> Statistics:
     """`relative` is the processors' step of that kind, whose actions are measured over chunks of `ticks`."""
     states, actions = data.states[:, layout.state], data.labels[:, layout.action]
     taught = np.flatnonzero(data.taught)

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from robot_rl.core.protocols import Teleop
 from robot_rl.core.types import Array, Control, Observation, Outcome, Test, Tick
-from robot_rl.policies.residual import Corrector
+from robot_rl.policies.fast_path.controller import ResidualController
 
 
 class Sink(Protocol):
@@ -24,7 +24,7 @@ class Sink(Protocol):
 
 
 @dataclass(frozen=True)
-class Moment:
+class TickInfo:
     observation: Observation
     index: int | None
     """None while the episode is suspended."""
@@ -42,7 +42,7 @@ class Supervisor(Protocol):
     def stopped(self) -> bool:
         """During a reset: whether the operator wants the robot to stand still."""
 
-    def saw(self, moment: Moment) -> None: ...
+    def saw(self, moment: TickInfo) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,6 @@ class Episode:
     uncorrected: int = 0
     """For so many ticks the VLA drives alone, with no residual and no noise."""
     test: Test = ""
-    corrector: Corrector | None = None
+    controller: ResidualController | None = None
     max_ticks: int | None = None
     """These two replace the actor's own."""

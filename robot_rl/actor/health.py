@@ -39,7 +39,7 @@ class _Picture:
     """Most of its values differed from those of the frame before, as a real sensor's do."""
 
 
-class Senses:
+class SensorCheck:
     """Finds what is wrong with an observation, and gives a copy that is safe to keep."""
 
     def __init__(self, spec: RobotSpec, real_time: bool) -> None:

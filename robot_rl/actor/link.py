@@ -8,16 +8,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from robot_rl.actor.delivery import Delivery
-from robot_rl.actor.leftovers import default_folder, deliver_leftovers, spool_path
+from robot_rl.actor.outbox import Outbox
+from robot_rl.actor.spools import default_folder, recover_spools, spool_path
 from robot_rl.core.errors import InputError, LinkError
 from robot_rl.core.spec import require_match
-from robot_rl.core.types import Assessment, Limits, Outcome, Tick
+from robot_rl.core.types import Assessment, Outcome, ResidualLimits, Tick
 from robot_rl.data.arrays import read_arrays
 from robot_rl.data.bundle import Bundle, Part
 from robot_rl.data.spool import Spool
-from robot_rl.policies.loading import FITTED, load_corrector
-from robot_rl.policies.residual import Corrector, ResidualPolicy
+from robot_rl.policies.fast_path.controller import NumpyResidual, ResidualController, load_controller
+from robot_rl.policies.parts import FITTED
 from robot_rl.transport.config import LinkConfig
 from robot_rl.transport.messages import (
     Ack,
@@ -46,7 +46,7 @@ class LearnerLink:
     """Streams ticks out. Done signals and weights come back, and are taken up only when asked."""
 
     def __init__(
-        self, address: str, join: Join, residual: ResidualPolicy, patience: float, config: LinkConfig
+        self, address: str, join: Join, residual: NumpyResidual, patience: float, config: LinkConfig
     ) -> None:
         """Delivers what earlier actors of this name have spooled, and then takes over from them."""
         self._residual, self._lockstep, self._max_staleness = residual, join.lockstep, config.max_staleness
@@ -68,14 +68,14 @@ class LearnerLink:
             require_match(pong.spec, join.spec, "the learner's bundle")
             require_encoder(join.encoder_version, pong.encoder_version)
             join = replace(join, run=pong.run)
-            deliver_leftovers(folder, join, connect)
-            self._delivery = Delivery(self._client, join)
+            recover_spools(folder, join, connect)
+            self._outbox = Outbox(self._client, join)
             while self._welcome is None:
                 self._await_reply()
             self.welcome: Welcome = self._welcome
             if self._refusal:
                 raise InputError(self._refusal[0])
-            self._spool: Spool = Spool(spool_path(folder, join.run, join.actor, self.welcome.turn))
+            self._spool: Spool = Spool(spool_path(folder, join.run, join.actor, self.welcome.connection_id))
             stack.pop_all()
 
     @property
@@ -92,12 +92,12 @@ class LearnerLink:
         return self._ack.max_ticks
 
     @property
-    def limits(self) -> Limits:
+    def limits(self) -> ResidualLimits:
         if not self._ack.limits.fit(len(self._spec.action)):
             raise InputError(f"the limits from {self._client.peer} do not fit the robot's actions")
         return self._ack.limits
 
-    def new_corrector(self) -> Corrector | None:
+    def new_controller(self) -> ResidualController | None:
         """Between episodes: a new encoder with its residual, if one has come. Later weights go to that."""
         if not ((weights := self._coming) and (encoder := weights.encoder)):
             return None
@@ -106,50 +106,50 @@ class LearnerLink:
                 FITTED: Part(FITTED, encoder.config, read_arrays(encoder.safetensors)),
                 "residual": Part("residual", encoder.residual, read_arrays(weights.safetensors)),
             }
-            corrector = load_corrector(Bundle(self._spec, parts), self._residual.config)
+            controller = load_controller(Bundle(self._spec, parts), self._residual.config)
         except InputError as error:
             self._refuse("encoder", error)
             return None
-        self._residual, self._coming, self._refusal = corrector.policy, None, None
+        self._residual, self._coming, self._refusal = controller.policy, None, None
         self._residual.version = weights.version
-        return corrector
+        return controller
 
     @property
     def staleness(self) -> float:
         """Seconds for which the robot has gone on without an answer that left its weights up to date."""
-        return max(self._delivery.age, time.monotonic() - self._refusal[1] if self._refusal else 0.0)
+        return max(self._outbox.age, time.monotonic() - self._refusal[1] if self._refusal else 0.0)
 
     def overdue(self) -> bool:
         """Whether practice must stop now, even in the middle of an episode."""
         return self._ack.replaced or (not self._lockstep and self.staleness > self._max_staleness)
 
-    def hindrance(self, finishing: bool = False) -> str:
+    def blocked_reason(self, finishing: bool = False) -> str:
         """Between episodes: why the next must wait, if it must. When `finishing`, why the actor must."""
-        delivery = self._delivery
+        outbox = self._outbox
         self._receive()
-        if self._ack.replaced and not (delivery or finishing):
+        if self._ack.replaced and not (outbox or finishing):
             raise LinkError(f"another actor of this actor.name has joined {self._client.peer}")
         if self._refusal and not finishing and self.staleness > self._max_staleness:
             raise InputError(f"{self._refusal[0]}; no good weights came within link.max_staleness")
-        if (fitting := self._ack.fitting) and not delivery:
-            delivery.add(encode(Poll()))
+        if (fitting := self._ack.fitting) and not outbox:
+            outbox.add(encode(Poll()))
         # An episode that began any later would soon be cut short.
-        fresh = delivery.age < self._max_staleness / 2 and not self._ack.replaced
+        fresh = outbox.age < self._max_staleness / 2 and not self._ack.replaced
         alone = fresh and not (
-            finishing or self._lockstep or delivery.stalled or self.demonstrations_due or fitting
+            finishing or self._lockstep or outbox.stalled or self.demonstrations_due or fitting
         )
-        if not delivery or alone:
+        if not outbox or alone:
             self._held_since = None
             return "" if finishing else self._spool.trouble
         self._held_since = self._held_since or time.monotonic()
-        if time.monotonic() - max(delivery.heard, self._held_since) > self._client.patience:
+        if time.monotonic() - max(outbox.heard, self._held_since) > self._client.patience:
             raise self._client.silence()
-        return delivery.stalled or (FITTING if fitting else f"waiting for {self._client.peer}")
+        return outbox.stalled or (FITTING if fitting else f"waiting for {self._client.peer}")
 
     def health(self) -> tuple[int, float, int, int]:
         """Reports not yet acknowledged, seconds of silence over them, updates, and ticks without labels."""
-        silence = time.monotonic() - self._delivery.heard if self._delivery else 0.0
-        return len(self._delivery), silence, self._ack.updates, self._ack.reward_backlog
+        silence = time.monotonic() - self._outbox.heard if self._outbox else 0.0
+        return len(self._outbox), silence, self._ack.updates, self._ack.reward_backlog
 
     def send(self, tick: Tick) -> None:
         if tick.episode != self._episode:
@@ -158,7 +158,7 @@ class LearnerLink:
 
     def done(self, episode: int) -> bool:
         """Take up what has come back, and say if `episode` is done. Waits only in lockstep."""
-        while self._lockstep and self._delivery:
+        while self._lockstep and self._outbox:
             self._await_reply()
         if not self._lockstep:
             self._receive()
@@ -170,9 +170,9 @@ class LearnerLink:
     def finish(self, outcome: Outcome) -> None:
         """Report the outcome, and wait for its acknowledgement if the learner is there to give it."""
         self._report(OutcomeReport(outcome))
-        while self._delivery and self._delivery.joined:
+        while self._outbox and self._outbox.joined:
             self._await_reply()
-        if not self._delivery:
+        if not self._outbox:
             self._spool.clear()
 
     def amend(self, outcome: Outcome) -> None:
@@ -180,34 +180,34 @@ class LearnerLink:
 
     def close(self) -> None:
         """After an interrupt reports may still be on their way. Those that do not arrive stay spooled."""
-        delivery, began = self._delivery, time.monotonic()
+        outbox, began = self._outbox, time.monotonic()
         with suppress(InputError, LinkError), closing(self._client):
-            while delivery and delivery.joined and time.monotonic() - max(began, delivery.heard) < _FAREWELL:
+            while outbox and outbox.joined and time.monotonic() - max(began, outbox.heard) < _FAREWELL:
                 self._receive(_GLANCE)
-        if not delivery:
+        if not outbox:
             self._spool.clear()
         self._spool.close()
-        if delivery and self._spool.trouble:
-            _log.error("up to %d reports are lost: %s", len(delivery), self._spool.trouble)
-        elif delivery:
+        if outbox and self._spool.trouble:
+            _log.error("up to %d reports are lost: %s", len(outbox), self._spool.trouble)
+        elif outbox:
             _log.warning(
-                "%d reports stay in %s; the same command delivers them", len(delivery), self._spool.path
+                "%d reports stay in %s; the same command delivers them", len(outbox), self._spool.path
             )
 
     def _report(self, message: Message) -> None:
-        if not self._delivery and isinstance(message, TickReport) and not message.tick.index:
+        if not self._outbox and isinstance(message, TickReport) and not message.tick.index:
             self._spool.clear()
         frame = encode(message)
         self._spool.append(frame)
-        self._delivery.add(frame)
+        self._outbox.add(frame)
 
     def _await_reply(self) -> None:
-        if not self._receive(_GLANCE) and time.monotonic() - self._delivery.heard > self._client.patience:
+        if not self._receive(_GLANCE) and time.monotonic() - self._outbox.heard > self._client.patience:
             raise self._client.silence()
 
     def _receive(self, timeout: float = 0.0) -> bool:
         weights, heard = None, False
-        for reply in self._delivery.replies(timeout):
+        for reply in self._outbox.replies(timeout):
             weights, heard = _newest(weights, reply.weights), True
             if isinstance(reply, Welcome):
                 self._welcome = reply

@@ -8,28 +8,28 @@ from itertools import repeat
 
 import numpy as np
 
-from robot_rl.actor.chunks import BaseActions
+from robot_rl.actor.base_policy import BasePolicyClient
 from robot_rl.actor.config import ActorConfig
-from robot_rl.actor.episode import Episode, Moment
-from robot_rl.actor.health import EpisodeHealth, Senses, cause_of
-from robot_rl.actor.safety import Cleared, SafetyConfig, SafetyLayer
+from robot_rl.actor.episode import Episode, TickInfo
+from robot_rl.actor.health import EpisodeHealth, SensorCheck, cause_of
+from robot_rl.actor.safety import SafeCommand, SafetyConfig, SafetyLayer
 from robot_rl.actor.scheduler import Queued
 from robot_rl.core.limits import MAX_EPISODE_TICKS
 from robot_rl.core.motion import MotionModel
 from robot_rl.core.protocols import Clock, Guarded, Resting, Robot
 from robot_rl.core.resets import ResetLimits
-from robot_rl.core.types import Array, Control, Limits, Observation, Outcome, TeleopInput, Tick
+from robot_rl.core.types import Array, Control, Observation, Outcome, ResidualLimits, TeleopInput, Tick
 from robot_rl.data.frames import encode_frames
-from robot_rl.policies.residual import Corrector
+from robot_rl.policies.fast_path.controller import ResidualController
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Pilot:
-    base: BaseActions
-    corrector: Corrector
-    limits: Limits = Limits()  # noqa: RUF009  It is frozen.
+class PolicyStack:
+    base: BasePolicyClient
+    controller: ResidualController
+    limits: ResidualLimits = ResidualLimits()  # noqa: RUF009  It is frozen.
 
 
 @dataclass(frozen=True)
@@ -38,19 +38,24 @@ class _Step:
     queued: Queued | None
     residual: Array | None
     human: Array | None
-    cleared: Cleared
+    safe: SafeCommand
     control: Control
 
 
 class Actor:
     def __init__(
-        self, config: ActorConfig, safety: SafetyConfig, robot: Robot, clock: Clock, pilot: Pilot | None
+        self,
+        config: ActorConfig,
+        safety: SafetyConfig,
+        robot: Robot,
+        clock: Clock,
+        policy_stack: PolicyStack | None,
     ) -> None:
-        """Without a `pilot` only an operator drives."""
-        self._config, self._robot, self._clock, self.pilot = config, robot, clock, pilot
+        """Without a `policy_stack` only an operator drives."""
+        self._config, self._robot, self._clock, self.policy_stack = config, robot, clock, policy_stack
         self._motion = MotionModel(robot.spec, safety.workspace)
         self._safety = SafetyLayer(self._motion, safety.max_observation_age)
-        self._senses = Senses(robot.spec, not clock.lockstep)
+        self._sensors = SensorCheck(robot.spec, not clock.lockstep)
         self._longest_tick = 1 / robot.spec.rate_hz + safety.max_observation_age
         self._dry_run = safety.dry_run
         self._resting = robot if isinstance(robot, Resting) and not safety.dry_run else None
@@ -64,7 +69,7 @@ class Actor:
         """Run one episode. However it ends, the last command that the robot gets is a hold."""
         self._reset(episode)
         self._safety.reset()
-        self._void()
+        self._flush()
         if episode.teleop:
             episode.teleop.begin(episode.seed, episode.demonstration)
         health = EpisodeHealth(self._robot.spec, episode.demonstration and not self._dry_run)
@@ -96,9 +101,9 @@ class Actor:
             episode.sink.finish(outcome)
         return outcome
 
-    def hindrance(self) -> str:
+    def blocked_reason(self) -> str:
         """Between episodes: what is wrong with the robot's senses, unless it is for a reset to mend."""
-        observation, _, cause = self._senses.read(self._robot.observe(), self._clock.now())
+        observation, _, cause = self._sensors.read(self._robot.observe(), self._clock.now())
         fault = self._safety.fault(observation, self._clock.now())
         return "" if observation.ended else cause or cause_of(fault or "")
 
@@ -114,16 +119,16 @@ class Actor:
     def _observe(self, since: float) -> tuple[Observation, str, str, float]:
         """A copy of the observation, its violation and that one's cause, and the time."""
         seen, now = self._robot.observe(), self._clock.now()
-        observation, fault, cause = self._senses.read(seen, now)
+        observation, fault, cause = self._sensors.read(seen, now)
         stalled = "stalled" * (now - since > self._longest_tick)
         return observation, fault or self._safety.fault(observation, now) or stalled, cause, now
 
     def _loop(self, episode: Episode, health: EpisodeHealth) -> tuple[Counter[Control], bool, bool]:
         """Who drove how often, whether the learned done ended it, and whether the operator did."""
-        sink, rng, pilot = episode.sink, np.random.default_rng([episode.seed, 2]), self.pilot
+        sink, rng, policy_stack = episode.sink, np.random.default_rng([episode.seed, 2]), self.policy_stack
         noise = (
-            pilot.corrector.noise(pilot.limits.noise, rng)
-            if pilot and episode.explore
+            policy_stack.controller.noise(policy_stack.limits.noise, rng)
+            if policy_stack and episode.explore
             else repeat(np.float32(0))
         )
         limit = (episode.max_ticks or self._config.max_ticks) + len(episode.roll_in) // 2
@@ -144,15 +149,15 @@ class Actor:
             ending |= bool(health.spoiled)
             given, control = _override(episode, index, operator, controls)
             if overridden and given is None:
-                self._void()  # Until now the chunks ran in shadow, as the learner's base actions.
+                self._flush()  # Until now the chunks ran in shadow, as the learner's base actions.
             overridden = given is not None
             terminated = sink is not None and sink.done(episode.number) and not episode.demonstration
             last = episode.stop() or terminated or ending or index >= limit
 
             step = self._decide(episode, index, observation, fault, given, "hold" if last else control, noise)
-            executed_at = self._send(episode, index, observation, step.cleared, step.control)
-            if step.cleared.command is not None and not fault:
-                health.sent(observation.state, step.cleared.command)
+            executed_at = self._send(episode, index, observation, step.safe, step.control)
+            if step.safe.command is not None and not fault:
+                health.sent(observation.state, step.safe.command)
             if sink:
                 sink.send(self._record(episode, index, observation, step, executed_at, terminated, last))
             controls[step.control] += 1
@@ -176,32 +181,32 @@ class Actor:
         queued, residual = None, None
         features: Array = np.zeros(0)
         action = None if control == "hold" else given
-        if pilot := self.pilot:
+        if policy_stack := self.policy_stack:
             if not fault:
-                queued = pilot.base.next(self._tick, observation)
-            corrector = episode.corrector or pilot.corrector
-            features = corrector.features(observation)
+                queued = policy_stack.base.next(self._tick, observation)
+            controller = episode.controller or policy_stack.controller
+            features = controller.features(observation)
             if queued and control == "policy":
-                residual = corrector.residual(features, observation.state, queued.action) + next(noise)
+                residual = controller.residual(features, observation.state, queued.action) + next(noise)
                 residual *= index >= episode.uncorrected
-                if most := pilot.limits.correction:
+                if most := policy_stack.limits.correction:
                     residual = residual.clip(-np.array(most), most).astype(np.float32)
                 action = queued.action + residual
-        cleared = self._safety.clear(action, observation, self._clock.now(), fault)
-        if cleared.refused:
-            self._void()
+        safe = self._safety.clear(action, observation, self._clock.now(), fault)
+        if safe.refused:
+            self._flush()
         human = None if control == "guide" else given
-        held = action is None or cleared.refused
-        return _Step(features, queued, residual, human, cleared, "hold" if held else control)
+        held = action is None or safe.refused
+        return _Step(features, queued, residual, human, safe, "hold" if held else control)
 
     def _suspend(self, episode: Episode, observation: Observation) -> None:
-        self._void()
+        self._flush()
         if self._resting:
             self._rest()
-            cleared = Cleared(None, [], refused=False)
+            safe = SafeCommand(None, [], refused=False)
         else:
-            cleared = self._safety.clear(None, observation, self._clock.now())
-        self._send(episode, None, observation, cleared, "hold")
+            safe = self._safety.clear(None, observation, self._clock.now())
+        self._send(episode, None, observation, safe, "hold")
         self._pace()
 
     def _rest(self) -> None:
@@ -214,13 +219,13 @@ class Actor:
         episode: Episode,
         index: int | None,
         observation: Observation,
-        cleared: Cleared,
+        safe: SafeCommand,
         control: Control,
     ) -> float:
         executed_at = self._clock.now()
-        self._command(cleared.command)
+        self._command(safe.command)
         if episode.supervisor:
-            episode.supervisor.saw(Moment(observation, index, control, cleared.command, cleared.violations))
+            episode.supervisor.saw(TickInfo(observation, index, control, safe.command, safe.violations))
         return executed_at
 
     def _command(self, command: Array | None) -> None:
@@ -234,9 +239,9 @@ class Actor:
             self.late_ticks, self._deadline = self.late_ticks + 1, self._clock.now()
         self._clock.sleep_until(self._deadline)
 
-    def _void(self) -> None:
-        if self.pilot:
-            self.pilot.base.void()
+    def _flush(self) -> None:
+        if self.policy_stack:
+            self.policy_stack.base.flush()
 
     def _record(
         self,
@@ -248,8 +253,8 @@ class Actor:
         terminated: bool,
         last: bool,
     ) -> Tick:
-        queued, pilot = step.queued, self.pilot
-        corrector = episode.corrector or (pilot.corrector if pilot else None)
+        queued, policy_stack = step.queued, self.policy_stack
+        controller = episode.controller or (policy_stack.controller if policy_stack else None)
         return Tick(
             actor=self._config.name,
             episode=episode.number,
@@ -266,14 +271,14 @@ class Actor:
             base=_listed(queued.action if queued else None),
             residual=_listed(step.residual),
             human=_listed(step.human),
-            executed=None if self._dry_run else _listed(step.cleared.command),
+            executed=None if self._dry_run else _listed(step.safe.command),
             control=step.control,
-            violations=step.cleared.violations + [observation.ended] * bool(observation.ended),
+            violations=step.safe.violations + [observation.ended] * bool(observation.ended),
             terminated=terminated,
             truncated=last and not terminated,
-            policy_version=pilot.base.source.version if pilot else "",
-            encoder_version=corrector.encoder_version if corrector else "",
-            residual_version=corrector.policy.version if corrector else 0,
+            policy_version=policy_stack.base.source.version if policy_stack else "",
+            encoder_version=controller.encoder_version if controller else "",
+            residual_version=controller.policy.version if controller else 0,
         )
 
 

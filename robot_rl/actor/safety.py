@@ -17,7 +17,7 @@ class SafetyConfig(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Cleared:
+class SafeCommand:
     command: Array | None
     """None before the first sound observation, when not even a hold is known to be safe."""
     violations: list[str]
@@ -40,17 +40,19 @@ class SafetyLayer:
             return "non_finite_state"
         return None if now - observation.captured_at <= self._max_age else "stale_observation"
 
-    def clear(self, action: Array | None, observation: Observation, now: float, fault: str = "") -> Cleared:
+    def clear(
+        self, action: Array | None, observation: Observation, now: float, fault: str = ""
+    ) -> SafeCommand:
         """The command to send for `action`. None asks for a hold, and so does a `fault` found elsewhere."""
         if fault := self.fault(observation, now) or fault:
-            return Cleared(self.hold, [fault], refused=True)
+            return SafeCommand(self.hold, [fault], refused=True)
         state = observation.state
         if self.hold is None:
             self.hold = self._motion.hold(state)
         if action is None:
-            return Cleared(self.hold, [], refused=False)
+            return SafeCommand(self.hold, [], refused=False)
         if action.shape != self.hold.shape or not np.isfinite(action).all():
-            return Cleared(self.hold, ["invalid_action"], refused=True)
+            return SafeCommand(self.hold, ["invalid_action"], refused=True)
         # Both from the last command and from where the robot is, which differ if it lags or sags.
         states = self._motion.commanded(state, self.hold), state
         slowed = action.astype(np.float32)
@@ -61,4 +63,6 @@ class SafetyLayer:
             command = self._motion.limit_workspace(each, command)
         changes = {"speed": slowed - action, "workspace": command - slowed}
         self.hold = self._motion.hold_after(command)
-        return Cleared(command, [name for name, change in changes.items() if abs(change).max() > 1e-6], False)
+        return SafeCommand(
+            command, [name for name, change in changes.items() if abs(change).max() > 1e-6], False
+        )

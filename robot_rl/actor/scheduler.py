@@ -21,7 +21,7 @@ sync: ask when the chunk has run, and hold still until the next arrives.
 
 
 @dataclass(frozen=True)
-class Request:
+class PlannedRequest:
     chunk: int
     asked: int
     start: int
@@ -55,7 +55,7 @@ class Scheduler:
         self._quantisation = quantisation
         self._latencies = deque([latency], maxlen=8)
         self._queue: dict[int, Queued] = {}
-        self._in_flight: Request | None = None
+        self._in_flight: PlannedRequest | None = None
         self._last: Queued | None = None
         self._handover = self._chunks = 0
         self._standing = True
@@ -66,7 +66,7 @@ class Scheduler:
         """The upper quartile of recent latencies, so that one slow call does not set the pace."""
         return sorted(self._latencies)[3 * (len(self._latencies) - 1) // 4]
 
-    def plan(self, tick: int, state: Array) -> Request | None:
+    def plan(self, tick: int, state: Array) -> PlannedRequest | None:
         """The request to send at `tick`, if it is time for one."""
         latency = self.latency
         if self._in_flight or tick + (0 if self._mode == "sync" else latency) < self._handover:
@@ -80,14 +80,16 @@ class Scheduler:
         if self._mode == "rollforward":
             for pending in map(self._queue.get, range(tick, start)):
                 state = self._motion.step(state, pending.action if pending else self._motion.hold(state))
-            self._in_flight = Request(chunk, tick, start, state, lead=latency)
+            self._in_flight = PlannedRequest(chunk, tick, start, state, lead=latency)
         elif tick not in self._queue:  # The robot stands still meanwhile, so nothing will expire.
-            self._in_flight = Request(chunk, tick, start, state)
+            self._in_flight = PlannedRequest(chunk, tick, start, state)
         elif self._mode == "rtc":
             queued = [self._queue[when].action for when in takewhile(self._queue.__contains__, count(tick))]
-            self._in_flight = Request(chunk, tick, tick, state, committed=np.stack(queued), frozen=latency)
+            self._in_flight = PlannedRequest(
+                chunk, tick, tick, state, committed=np.stack(queued), frozen=latency
+            )
         else:
-            self._in_flight = Request(chunk, tick, tick, state)
+            self._in_flight = PlannedRequest(chunk, tick, tick, state)
         return self._in_flight
 
     def receive(self, tick: int, chunk: int, actions: Array) -> None:
@@ -114,7 +116,7 @@ class Scheduler:
         self._last = queued or self._last
         return queued
 
-    def void(self) -> None:
+    def flush(self) -> None:
         """Forget the queue and the request in flight: they were made for a world that has changed."""
         self._queue.clear()
         self._in_flight, self._last, self._handover = None, None, 0

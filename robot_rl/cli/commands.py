@@ -1,40 +1,37 @@
-"""What each command does. A command announces its result once, as data and as a sentence."""
+"""The commands that take a recipe. Each announces its result once, as data and as a sentence.
+
+Each imports its job only once it is chosen, so the robot's computer needs no more than an actor does.
+"""
 
 from argparse import Namespace
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from importlib.util import find_spec
 from threading import Event
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from robot_rl.cli.process import stop_on_signals
-from robot_rl.console.report import write_report
 from robot_rl.core.errors import InputError
 from robot_rl.data.run import RunFolder
-from robot_rl.recipes.config import Recipe
-from robot_rl.recipes.doctor import doctor
-from robot_rl.recipes.evaluation import compare, evaluate
-from robot_rl.recipes.finetuning import finetune
-from robot_rl.recipes.onnx_export import export_onnx
-from robot_rl.recipes.practice import practise
-from robot_rl.recipes.reading import load_recipe
-from robot_rl.recipes.recording import record
-from robot_rl.recipes.rig import open_rig
-from robot_rl.recipes.scores import Evaluation
-from robot_rl.recipes.servers import serve_learner, serve_policy
-from robot_rl.recipes.setting_up import set_up
-from robot_rl.recipes.starting import pretrain
-from robot_rl.recipes.training import train, train_from_scratch
+from robot_rl.recipes.loader import load_recipe
+from robot_rl.recipes.schema import Recipe
 from robot_rl.transport.addresses import require_address
+
+if TYPE_CHECKING:
+    from robot_rl.reporting.statistics import Evaluation
 
 type Announce = Callable[[object, str], None]
 
 
 def run(arguments: Namespace, overrides: Mapping[str, Any], announce: Announce) -> None:
     if arguments.command == "report":
+        from robot_rl.reporting.report import write_report
+
         report = write_report(RunFolder(arguments.run.resolve()))
         announce({"report": str(report)}, f"Report: {report}")
     elif arguments.command == "export":
+        from robot_rl.jobs.export import export_onnx
+
         exported = export_onnx(arguments.bundle, arguments.out)
         announce(exported, f"Policy: {exported.onnx}\nLayout: {exported.layout}")
     else:
@@ -42,6 +39,8 @@ def run(arguments: Namespace, overrides: Mapping[str, Any], announce: Announce) 
 
 
 def _train(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
+    from robot_rl.jobs.train import train, train_from_scratch
+
     if getattr(arguments, "from_scratch", False):
         summary = train_from_scratch(recipe, arguments.out)
     else:
@@ -67,11 +66,15 @@ def _train(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
 
 
 def _pretrain(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
+    from robot_rl.jobs.pretrain import pretrain
+
     bundle = pretrain(recipe, arguments.out)
     announce({"bundle": str(bundle)}, f"Bundle: {bundle}")
 
 
 def _finetune(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
+    from robot_rl.jobs.finetune import finetune
+
     result = finetune(recipe, arguments.data, arguments.out)
     lines = [
         *(f"Left out {name}: {cause}" for name, cause in result.broken.items()),
@@ -83,6 +86,8 @@ def _finetune(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
 
 
 def _eval(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
+    from robot_rl.jobs.eval import compare, evaluate
+
     if not arguments.against:
         result = evaluate(recipe, arguments.episodes, arguments.server)
         announce(result, _score(result))
@@ -97,7 +102,7 @@ def _eval(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
     announce(both, "\n".join(lines))
 
 
-def _score(result: Evaluation) -> str:
+def _score(result: "Evaluation") -> str:
     low, high = result.interval
     return (
         f"Success {result.success:.0%} of {result.episodes} episodes (95% interval {low:.0%} to {high:.0%}), "
@@ -107,17 +112,23 @@ def _score(result: Evaluation) -> str:
 
 
 def _record(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
+    from robot_rl.jobs.record import record
+
     result = record(recipe, arguments.episodes, arguments.out)
     others = f"{result.failed} without success, {result.discarded} discarded"
     announce(result, f"{result.run} holds {result.episodes} demonstrations ({others})")
 
 
 def _setup(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
+    from robot_rl.jobs.setup import set_up
+
     file = set_up(recipe, arguments.out)
     announce({"recipe": str(file)}, f"Recipe: {file}")
 
 
 def _doctor(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
+    from robot_rl.doctor import doctor
+
     found = doctor(recipe, arguments.learner, arguments.server)
     announce(found, "\n".join(f"{check.status:<8}{check.name}: {check.detail}" for check in found.checks))
     if not found.ok:
@@ -125,9 +136,12 @@ def _doctor(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
 
 
 def _actor(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
+    from robot_rl.runtime.practice import practise
+    from robot_rl.runtime.robot import open_runtime
+
     require_address(arguments.learner, recipe.link.keys)
-    with open_rig(recipe, arguments.server) as rig, closing(recipe.teleop(rig.robot)) as teleop:
-        outcomes, late_ticks = practise(rig, teleop, arguments.learner)
+    with open_runtime(recipe, arguments.server) as runtime, closing(recipe.teleop(runtime.robot)) as teleop:
+        outcomes, late_ticks = practise(runtime, teleop, arguments.learner)
     episodes = sum(not outcome.demonstration for outcome in outcomes)
     counts = {"episodes": episodes, "demonstrations": len(outcomes) - episodes, "late_ticks": late_ticks}
     announce(counts, "Sent {demonstrations} demonstrations and {episodes} episodes".format(**counts))
@@ -140,18 +154,22 @@ def _server(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
 
     stop = Event()
     if arguments.command == "serve":
+        from robot_rl.runtime.policy_server import serve_policy
+
         serve_policy(recipe, arguments.bind, ready, stop)
     else:
+        from robot_rl.runtime.learner import serve_learner
+
         serve_learner(recipe, arguments.out, arguments.bind, ready, stop)
 
 
 def _cluster(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
     if not find_spec("ray"):
         raise InputError("cluster needs Ray; in a checkout, run: pip install -c constraints.txt '.[cluster]'")
-    from robot_rl.recipes.cluster import Layout, train_on_cluster
+    from robot_rl.jobs.cluster import ClusterSize, train_on_cluster
 
-    layout = Layout(arguments.actors, arguments.servers, arguments.rewards, arguments.gpus)
-    result = train_on_cluster(recipe, arguments.out, arguments.ray, arguments.bind, layout)
+    size = ClusterSize(arguments.actors, arguments.servers, arguments.rewards, arguments.gpus)
+    result = train_on_cluster(recipe, arguments.out, arguments.ray, arguments.bind, size)
     announce(result, f"Practice: {sum(result.episodes.values())} episodes\nBundle: {result.bundle}")
 
 

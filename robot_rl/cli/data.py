@@ -12,13 +12,13 @@ from robot_rl.data.recordings import open_recordings
 
 def run(arguments: Namespace, overrides: Mapping[str, Any], announce: Callable[[object, str], None]) -> None:
     if arguments.command == "data import":
-        from robot_rl.recipes.importing import import_dataset
-        from robot_rl.recipes.reading import load_recipe
+        from robot_rl.jobs.data_import import import_dataset
+        from robot_rl.recipes.loader import load_recipe
 
         found, added = import_dataset(arguments.path, load_recipe(arguments.recipe, overrides), arguments.out)
         announce(asdict(found) | {"added": added}, f"{_describe(found)}\nNew in {arguments.out}: {added}")
     elif arguments.command == "data export":
-        from robot_rl.recipes.exporting import export_run
+        from robot_rl.jobs.data_export import export_run
 
         found = export_run(arguments.run, arguments.out)
         announce(found, f"{_describe(found)}\nDataset: {arguments.out}")

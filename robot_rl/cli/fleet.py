@@ -51,7 +51,7 @@ def _rollback(arguments: Namespace, announce: Announce) -> None:
     folder = RunFolder(arguments.run.resolve())
     if not folder.store.is_file():
         raise InputError(f"{folder.root} is not a run: it has no {folder.store.name}")
-    from robot_rl.recipes.runs import sole_writer  # The other two commands do without its imports.
+    from robot_rl.runtime.runs import sole_writer  # The other two commands do without its imports.
 
     with sole_writer(folder):
         success = roll_back(folder)

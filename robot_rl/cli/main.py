@@ -9,7 +9,11 @@ import msgspec
 from robot_rl.cli.arguments import parse
 from robot_rl.cli.process import EXPECTED, log_to_stderr, report
 from robot_rl.core.ending import ending_in_order
+from robot_rl.core.errors import InputError
 from robot_rl.core.garbage import collect_rarely
+
+_NOT_ON_THE_ROBOT = "torch", "mujoco", "av", "pyarrow", "jinja2", "matplotlib", "tensorboard"
+"""What the jobs import and `make actor` leaves out."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -36,6 +40,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             run(arguments, overrides, announce)
     except EXPECTED as error:
         return report(error)
+    except ModuleNotFoundError as error:
+        if error.name not in _NOT_ON_THE_ROBOT:
+            raise
+        return report(
+            InputError(f"this needs {error.name}, so run it from a full installation (make install)")
+        )
     except KeyboardInterrupt:
         print("robot-rl: interrupted", file=sys.stderr)
         return 130

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from robot_rl.recipes.reward_evaluation import Quality, evaluate_reward, score_recordings
-from robot_rl.recipes.reward_training import train_reward
+from robot_rl.jobs.reward_eval import Quality, evaluate_reward, score_recordings
+from robot_rl.jobs.reward_train import train_reward
 
 
 def run(arguments: Namespace, overrides: Mapping[str, Any], announce: Callable[[object, str], None]) -> None:

@@ -1,1 +1,1 @@
-"""What a person sees: terminal progress and the HTML report."""
+"""The operator's side: the session's states, takeovers, and the web console."""

@@ -19,8 +19,8 @@ import msgspec
 from aiohttp import WSMsgType, web
 
 from robot_rl.console.access import guard, is_loopback
-from robot_rl.console.desk import ConsoleConfig, Desk, Hand, Order
-from robot_rl.console.ledger import rates
+from robot_rl.console.labels import rates
+from robot_rl.console.state import Command, ConsoleConfig, ConsoleState, TeleopMessage
 from robot_rl.core.errors import InputError
 from robot_rl.data.frames import encode_frames
 from robot_rl.data.store import EpisodeStore
@@ -36,13 +36,13 @@ class _Look(msgspec.Struct, tag="look"):
     pass
 
 
-_decode = msgspec.json.Decoder(Hand | Order | _Look).decode
+_decode = msgspec.json.Decoder(TeleopMessage | Command | _Look).decode
 
 
 @contextmanager
-def serve_console(desk: Desk, config: ConsoleConfig) -> Iterator[str]:
+def serve_console(console: ConsoleState, config: ConsoleConfig) -> Iterator[str]:
     """Yields the address to open, token included."""
-    token, local, pages = secrets.token_urlsafe(24), is_loopback(config.host), _Pages(desk)
+    token, local, pages = secrets.token_urlsafe(24), is_loopback(config.host), _Pages(console)
     app = web.Application(middlewares=[guard(token, local)])
     app.add_routes(
         [web.get("/", pages.index), web.get("/live", pages.live), web.get("/replay", pages.replay)]
@@ -72,8 +72,8 @@ def serve_console(desk: Desk, config: ConsoleConfig) -> Iterator[str]:
 
 
 class _Pages:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, console: ConsoleState) -> None:
+        self._console = console
         style = (_PAGE / "console.css").read_text("utf-8")
         script = "\n".join(path.read_text("utf-8") for path in sorted(_PAGE.glob("*.js")))
         page = (_PAGE / "index.html").read_text("utf-8")
@@ -102,11 +102,11 @@ class _Pages:
                 await socket.close(code=1008, message=str(error).encode("ascii", "replace")[:120])
                 break
             now = time.monotonic()
-            if isinstance(message, Order):
-                self._desk.order(message)
-            elif isinstance(message, Hand):
+            if isinstance(message, Command):
+                self._console.submit(message)
+            elif isinstance(message, TeleopMessage):
                 blind = message.engaged and now - message.seen > _BLIND
-                self._desk.hear(client, Hand(engaged=False, lost=True) if blind else message, now)
+                self._console.hear(client, TeleopMessage(engaged=False, lost=True) if blind else message, now)
             elif showing is None or showing.done():  # Apart, so that a picture never holds up a key.
                 showing = asyncio.create_task(self._show(socket))
         if showing:
@@ -126,26 +126,26 @@ class _Pages:
             await socket.send_str(await asyncio.to_thread(self._snapshot))
 
     def _snapshot(self) -> str:
-        desk = self._desk
+        console = self._console
         snapshot: Mapping[str, Any] = {
             "stamp": time.monotonic(),
-            "status": desk.status,
-            "frames": encode_frames(desk.images),
-            "picture": encode_frames(desk.picture),
-            "outcomes": desk.outcomes[-_LISTED:],
-            "rates": rates(desk.outcomes),
-            "setup": desk.setup,
-            "axes": desk.axes,
-            "rate_hz": desk.rate_hz,
-            "stopped": desk.stopped,
+            "status": console.status,
+            "frames": encode_frames(console.images),
+            "picture": encode_frames(console.picture),
+            "outcomes": console.outcomes[-_LISTED:],
+            "rates": rates(console.outcomes),
+            "setup": console.setup,
+            "axes": console.axes,
+            "rate_hz": console.rate_hz,
+            "stopped": console.stopped,
         }
         return msgspec.json.encode(snapshot).decode()
 
     def _past(self, episode: int, index: int) -> dict[str, Any]:
-        if self._desk.store is None:
+        if self._console.store is None:
             raise InputError("the episodes are stored on the learner's machine")
-        with closing(EpisodeStore(self._desk.store)) as store:
-            tick = store.tick(self._desk.actor, episode, index)
+        with closing(EpisodeStore(self._console.store)) as store:
+            tick = store.tick(self._console.actor, episode, index)
         return {"frames": tick.frames, "control": tick.control, "instruction": tick.instruction}
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robot_rl.console.desk import Hand
+from robot_rl.console.state import TeleopMessage
 from robot_rl.core.channels import grippers, step_limits
 from robot_rl.core.jogging import Jog
 from robot_rl.core.motion import MotionModel
@@ -28,7 +28,12 @@ class Takeover:
         """Whoever was driving went away without letting go. It holds until somebody drives, or `release`."""
 
     def choose(
-        self, hand: Hand, device: TeleopInput, state: Array, demonstration: bool, last: Array | None = None
+        self,
+        hand: TeleopMessage,
+        device: TeleopInput,
+        state: Array,
+        demonstration: bool,
+        last: Array | None = None,
     ) -> Array | None:
         """The operator's command, if there is one. It goes on from the `last` that the robot got."""
         if (self._by_hand and hand.lost) or (self._by_device and device.lost):

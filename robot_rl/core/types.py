@@ -191,7 +191,7 @@ class Outcome(msgspec.Struct, frozen=True):
         return bool(self.verdict) and self.human_ticks == self.guided_ticks == 0
 
 
-class Limits(msgspec.Struct, frozen=True):
+class ResidualLimits(msgspec.Struct, frozen=True):
     """How far practice may depart from the base policy, for each action and in its units.
 
     Where one is None, the policy's own holds.
@@ -205,10 +205,10 @@ class Limits(msgspec.Struct, frozen=True):
         given = (values for values in (self.correction, self.noise) if values is not None)
         return all(len(values) == actions and all(0 <= v < np.inf for v in values) for values in given)
 
-    def under(self, other: "Limits") -> "Limits":
+    def under(self, other: "ResidualLimits") -> "ResidualLimits":
         """The smaller of the two corrections, and this noise if there is one."""
         bounds = [each.correction for each in (self, other) if each.correction]
-        return Limits(np.min(bounds, axis=0).tolist() if bounds else None, self.noise or other.noise)
+        return ResidualLimits(np.min(bounds, axis=0).tolist() if bounds else None, self.noise or other.noise)
 
 
 class Assessment(msgspec.Struct, frozen=True):

@@ -7,7 +7,7 @@ import msgspec
 
 from robot_rl.core.bounds import PositiveCount
 from robot_rl.core.errors import InputError
-from robot_rl.core.types import Limits
+from robot_rl.core.types import ResidualLimits
 from robot_rl.data.bundle import Bundle, Part
 
 _PART = "defaults"
@@ -15,14 +15,14 @@ _PART = "defaults"
 
 class _Stored(msgspec.Struct):
     max_ticks: PositiveCount | None = None
-    limits: Limits = Limits()
+    limits: ResidualLimits = ResidualLimits()
 
 
 @dataclass(frozen=True)
 class Defaults:
     values: dict[str, Any]
     """By recipe key. One that differs between actions is a table by action, in the robot's units."""
-    limits: Limits = Limits()  # noqa: RUF009  It is frozen.
+    limits: ResidualLimits = ResidualLimits()  # noqa: RUF009  It is frozen.
     """Given ones too."""
 
     @property

@@ -9,7 +9,7 @@ from huggingface_hub import constants, hf_hub_download, snapshot_download
 from huggingface_hub.errors import HFValidationError
 
 from robot_rl.core.errors import InputError
-from robot_rl.data.dataset_metadata import INFO
+from robot_rl.data.lerobot.info import INFO
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 

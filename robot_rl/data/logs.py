@@ -11,10 +11,10 @@ from robot_rl.core.errors import InputError
 from robot_rl.core.motion import MotionModel
 from robot_rl.core.spec import RobotSpec, require_match
 from robot_rl.core.types import Array
-from robot_rl.data.dataset import DatasetEpisode, read_dataset
-from robot_rl.data.dataset_metadata import Info
-from robot_rl.data.fitting import require_fit, states_and_actions
 from robot_rl.data.hub import locate_dataset
+from robot_rl.data.lerobot.dataset import DatasetEpisode, read_dataset
+from robot_rl.data.lerobot.info import Info
+from robot_rl.data.lerobot.matching import require_fit, states_and_actions
 from robot_rl.data.run import RunFolder
 from robot_rl.data.run_episodes import RunEpisode, read_run
 

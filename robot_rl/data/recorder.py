@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from robot_rl.core.types import Outcome, Tick
-from robot_rl.data.journal import Journal
 from robot_rl.data.store import EpisodeStore
+from robot_rl.data.write_queue import WriteQueue
 
 
 class Recorder:
@@ -19,13 +19,13 @@ class Recorder:
     def __init__(self, path: Path) -> None:
         self._writer = ThreadPoolExecutor(1, "recorder")
         self._store = self._writer.submit(EpisodeStore, path).result()
-        self._journal = Journal(path.parent)
+        self._writes = WriteQueue(path.parent)
         self._pending: list[Future[Any]] = []
 
-    def hindrance(self) -> str:
+    def blocked_reason(self) -> str:
         """Between episodes: why the last is not on disk yet, if it is not."""
-        self._writer.submit(self._journal.retry).result()
-        return self._journal.trouble
+        self._writer.submit(self._writes.retry).result()
+        return self._writes.trouble
 
     def send(self, tick: Tick) -> None:
         self._write(self._store.add_tick, tick)
@@ -44,14 +44,14 @@ class Recorder:
         self._write(self._store.replace_outcome, outcome)
 
     def close(self) -> None:
-        self._pending += [self._writer.submit(step) for step in (self._journal.flush, self._store.close)]
+        self._pending += [self._writer.submit(step) for step in (self._writes.flush, self._store.close)]
         self._writer.shutdown()
         self._flush()
-        if self._journal.trouble:
-            raise OSError(f"{self._journal.trouble}; the last episode is not saved")
+        if self._writes.trouble:
+            raise OSError(f"{self._writes.trouble}; the last episode is not saved")
 
     def _write(self, method: Callable[..., Any], *arguments: Any) -> None:
-        self._pending.append(self._writer.submit(self._journal.write, method, *arguments))
+        self._pending.append(self._writer.submit(self._writes.write, method, *arguments))
 
     def _flush(self) -> None:
         while self._pending:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Protocol
 
 from robot_rl.core.types import Images
-from robot_rl.data.dataset import read_dataset
 from robot_rl.data.hub import locate_dataset
+from robot_rl.data.lerobot.dataset import read_dataset
 from robot_rl.data.run import RunFolder
 from robot_rl.data.run_episodes import read_run
 

@@ -1,14 +1,15 @@
 """Reference images of the cameras, and how far a camera has moved from its own."""
 
 import io
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import permutations
 from pathlib import Path
 from urllib.parse import quote
 
+import cv2
 import numpy as np
 from PIL import Image
-from scipy import fft, ndimage, optimize
 
 from robot_rl.core.errors import InputError
 from robot_rl.core.types import Array, Images
@@ -18,7 +19,9 @@ _SIDE = 128
 """Frames are compared with their longer side shrunk to this."""
 _FAINT = 0.02
 """A change of this share of the mean brightness, from one pixel to the next, counts as half an edge."""
-_TURNS = np.radians(np.arange(-12, 13, 3))
+_TURNS = range(-12, 13, 3)
+"""Degrees, from each of which a movement is looked for."""
+_ECC_STOPS = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-4
 _RECOGNISED = 0.4
 _CLEARLY = 0.05
 """By this much a movement or a swap must improve the likeness before it is believed."""
@@ -74,42 +77,27 @@ def measure_drift(reference: Array, frame: Array) -> Drift:
     scale = max(1.0, max(height, width) / _SIDE)
     size = max(1, round(width / scale)), max(1, round(height / scale))
     before, now = _edges(reference, size), _edges(frame, size)
-    # Pixels are complex numbers, x + iy from the centre, and a movement takes z to z × spin + shift.
-    rows, columns = np.indices(now.shape)
-    centre = complex(size[0] - 1, size[1] - 1) / 2
-    grid, radius = columns + 1j * rows - centre, max(abs(centre), 1.0)
+    centre, still = (np.array(size) - 1) / 2, np.eye(2, 3, dtype=np.float32)
 
-    def undone(spin: complex, shift: complex) -> Array:
-        source = grid * spin + shift + centre
-        return ndimage.map_coordinates(now, (source.imag, source.real), order=1) / (spin / abs(spin)) ** 2
+    def likeness(warp: Array) -> float:
+        return float(cv2.matchTemplate(_undone(now, warp), before, cv2.TM_CCORR_NORMED)[0, 0])
 
-    def movement(steps: Array) -> tuple[complex, complex]:
-        return np.exp(complex(*steps[:2]) / radius), complex(*steps[2:])
-
-    def unlikeness(steps: Array) -> float:
-        moved = undone(*movement(steps))
-        return -float(np.vdot(before, moved).real) / float(
-            np.linalg.norm(before) * np.linalg.norm(moved) + 1e-6
-        )
-
-    def guess(turn: float) -> Array:
-        spin = np.exp(1j * turn)
-        shift = spin * _best_shift(before, undone(spin, 0))
-        return np.array([0, turn * radius, shift.real, shift.imag])
-
-    best, still = min(map(guess, _TURNS), key=unlikeness), np.zeros(4)
-    simplex = {"initial_simplex": best + np.eye(5, 4), "xatol": 0.05, "fatol": 1e-3}
-    best = optimize.minimize(unlikeness, best, method="Nelder-Mead", options=simplex).x
-    if unlikeness(best) > unlikeness(still) - _CLEARLY:
+    guesses = [_rough_warp(before, now, cv2.getRotationMatrix2D(centre, turn, 1)) for turn in _TURNS]
+    best = max(guesses, key=likeness)
+    with suppress(cv2.error):  # It does not converge between two scenes, or on a blank one.
+        old, new = (np.linalg.norm(edges, axis=-1) for edges in (before, now))
+        refined = cv2.findTransformECC(old, new, best.copy(), cv2.MOTION_AFFINE, _ECC_STOPS, None, 3)[1]
+        best = max(best, refined, key=likeness)
+    if likeness(best) < likeness(still) + _CLEARLY:
         best = still
-    spin, shift = movement(best)
-    corners = np.array([centre, -centre, centre.conjugate(), -centre.conjugate()])
+    points = np.array([centre, (0, 0), 2 * centre, (2 * centre[0], 0), (0, 2 * centre[1])])
+    moves, spin = scale * (points @ best[:, :2].T + best[:, 2] - points), _spin(best)
     return Drift(
-        shift=(scale * shift.real, scale * shift.imag),
+        shift=(float(moves[0, 0]), float(moves[0, 1])),
         turn=float(np.angle(spin, deg=True)),
-        zoom=float(abs(spin)),
-        pixels=float(scale * np.abs(corners * (spin - 1) + shift).max()),
-        likeness=float(-unlikeness(best)),
+        zoom=abs(spin),
+        pixels=float(np.linalg.norm(moves, axis=1).max()),
+        likeness=likeness(best),
     )
 
 
@@ -125,17 +113,33 @@ def find_swaps(references: Images, frames: Images) -> dict[str, str]:
 
 
 def _edges(image: Array, size: tuple[int, int]) -> Array:
-    """Each pixel's gradient, squared so that it has no sign, and saturating so that all edges count alike."""
-    colours = np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BILINEAR), np.float64)
-    colours = colours / max(colours.mean(), 1.0)
-    across, down = (ndimage.gaussian_filter(colours, 1, order, axes=(0, 1)) for order in ((0, 1), (1, 0)))
+    """Each pixel's gradient, squared so that it has no sign, and saturating so that all edges count alike.
+
+    The two channels are the real and imaginary parts.
+    """
+    colours = cv2.resize(image, size, interpolation=cv2.INTER_AREA).astype(np.float32)
+    colours = cv2.GaussianBlur(colours / max(float(colours.mean()), 1.0), (0, 0), 0.8)
+    across, down = (cv2.Sobel(colours, -1, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
     squares = (across + 1j * down) ** 2
     edges = squares.mean(axis=-1) / (np.abs(squares).mean(axis=-1) + _FAINT**2)
-    return edges - edges.mean()
+    return (edges - edges.mean())[..., None].astype(np.complex64).view(np.float32)
 
 
-def _best_shift(before: Array, now: Array) -> complex:
-    padded = 2 * np.array(now.shape)
-    match = fft.ifft2(fft.fft2(now, padded) * fft.fft2(before, padded).conj()).real
-    down, right = (np.array(np.unravel_index(match.argmax(), match.shape)) + now.shape) % padded - now.shape
-    return complex(right, down)
+def _spin(warp: Array) -> complex:
+    """An affine warp's zoom and turn, as a complex number's size and angle."""
+    return complex(warp[0, 0] + warp[1, 1], warp[1, 0] - warp[0, 1]) / 2
+
+
+def _undone(edges: Array, warp: Array) -> Array:
+    """The `edges` before the movement `warp`, which has also turned their directions."""
+    moved = cv2.warpAffine(edges, warp, edges.shape[1::-1], flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+    turned = moved.view(np.complex64) * np.complex64(np.exp(-2j * np.angle(_spin(warp))))
+    return turned.view(np.float32)
+
+
+def _rough_warp(before: Array, now: Array, rotation: Array) -> Array:
+    """The `rotation`, with the shift in whole pixels that matches best after it."""
+    down, right = np.array(now.shape[:2]) // 2
+    padded = np.pad(_undone(now, rotation), ((down, down), (right, right), (0, 0)))
+    place = np.array(cv2.minMaxLoc(cv2.matchTemplate(padded, before, cv2.TM_CCORR))[3])
+    return np.c_[rotation[:, :2], rotation @ [*(place - (right, down)), 1]].astype(np.float32)

@@ -12,8 +12,8 @@ from robot_rl.core.errors import InputError
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Images, Tick
 from robot_rl.data.bundle import Bundle
-from robot_rl.data.dataset_metadata import episode_name
 from robot_rl.data.frames import decode_frames
+from robot_rl.data.lerobot.metadata import episode_name
 from robot_rl.data.run import RunFolder
 from robot_rl.data.selection import select_cameras, select_indices
 from robot_rl.data.store import EpisodeStore, Label

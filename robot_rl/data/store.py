@@ -89,10 +89,10 @@ class EpisodeStore:
             spool.rename(spool.with_name(spool.name.replace(known, own, 1)))  # These were copied with it.
         return own
 
-    def add_turn(self, actor: str, turn: int, first_episode: int) -> None:
-        self._change("INSERT OR IGNORE INTO turns VALUES (?, ?, ?)", actor, turn, first_episode)
+    def add_connection(self, actor: str, connection_id: int, first_episode: int) -> None:
+        self._change("INSERT OR IGNORE INTO turns VALUES (?, ?, ?)", actor, connection_id, first_episode)
 
-    def turns(self) -> list[tuple[str, int]]:
+    def connection_ids(self) -> list[tuple[str, int]]:
         """The actor and the first episode of each, in order."""
         return list(self._rows("SELECT actor, first_episode FROM turns ORDER BY turn", tuple[str, Count]))
 

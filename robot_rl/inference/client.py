@@ -73,7 +73,7 @@ class InferenceClient:
                 raise InputError(f"the policy must return a chunk of shape (ticks, {channels})")
             yield reply.chunk, np.array(reply.actions, np.float32)
 
-    def hindrance(self) -> str:
+    def blocked_reason(self) -> str:
         """Between episodes, when no chunk is wanted any more: why the next must wait, if it must."""
         if self._lost_at is None:
             return ""

@@ -5,12 +5,12 @@ import numpy as np
 from robot_rl.core.errors import InputError
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Observation, Query, Timing
-from robot_rl.transport.messages import ChunkRequest, Moment
+from robot_rl.transport.messages import ChunkRequest, PackedObservation
 
 
 def pack(chunk: int, query: Query) -> ChunkRequest:
     moments = [
-        Moment({name: image.tobytes() for name, image in seen.images.items()}, seen.state.tolist())
+        PackedObservation({name: image.tobytes() for name, image in seen.images.items()}, seen.state.tolist())
         for seen in (*query.earlier, query.observation)
     ]
     committed = None if query.committed is None else query.committed.tolist()
@@ -33,7 +33,7 @@ def unpack(request: ChunkRequest, spec: RobotSpec, timing: Timing) -> Query:
     return Query(observation, future, request.lead, tuple(earlier), committed, request.frozen)
 
 
-def _observation(moment: Moment, instruction: str, spec: RobotSpec) -> Observation:
+def _observation(moment: PackedObservation, instruction: str, spec: RobotSpec) -> Observation:
     images = {}
     for camera in spec.cameras:
         raw = np.frombuffer(moment.pixels.get(camera.name, b""), np.uint8)

@@ -11,7 +11,7 @@ from robot_rl.core.protocols import Embedder, RewardModel
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Images, Tick
 from robot_rl.data.frames import decode_frames
-from robot_rl.reward_models.backbone import ENCODER
+from robot_rl.reward_models.backbones.base import ENCODER
 from robot_rl.reward_models.progress import ProgressModel
 
 type EpisodeKey = tuple[str, int]

@@ -14,11 +14,11 @@ from robot_rl.data.bundle import Bundle, Part
 from robot_rl.data.frames import decode_frames, fingerprint
 from robot_rl.data.store import Label
 from robot_rl.learner.embedding import EmbeddingQueue, EpisodeKey, Watcher
-from robot_rl.learner.experience import SKIPPED, Experience
-from robot_rl.policies.loading import FITTED
+from robot_rl.learner.episode_buffer import SKIPPED, EpisodeBuffer
+from robot_rl.policies.parts import FITTED
 from robot_rl.reward_models.loading import reward_part
-from robot_rl.reward_models.mismatch import mismatches, spaced
 from robot_rl.reward_models.shaping import DoneGuard
+from robot_rl.reward_models.training.mismatch import mismatches, spaced
 
 _EARLY_S = 1.0
 """A done that is taken back more than this long before the episode's end was wrong."""
@@ -35,17 +35,21 @@ class _Seen:
     frames: list[dict[str, bytes]] = field(default_factory=list)
     """The first, and all of a demonstration, to embed it under other instructions."""
     instruction: str = ""
-    mismatches: list[LabelledEpisode] | None = None
+    mismatches: list[LabelledEpisode] = field(default_factory=list)
+    instructions: int = 0
+    """How many the run had when the `mismatches` were made."""
     fingerprint: str = ""
     done_at: int | None = None
     done_now: bool = False
 
 
-class Labeller:
+class RewardLabeller:
+    """Labels ticks with the reward model's progress and done, and refits that model to the verdicts."""
+
     def __init__(
         self,
         start: Bundle,
-        experience: Experience,
+        buffer: EpisodeBuffer,
         model: RewardModel,
         make: Callable[[Bundle], RewardModel],
         guard: DoneGuard,
@@ -53,7 +57,7 @@ class Labeller:
         watchers: Sequence[Watcher] = (),
     ) -> None:
         """`make` gives another model like this one, for a fit that leaves this one in use."""
-        self._start, self._spec, self._experience = start, start.spec, experience
+        self._start, self._spec, self._buffer = start, start.spec, buffer
         self.model, self._make, self._guard = model, make, guard
         self.follows = model.settings.get("backbone") == FITTED
         """Whether the model reads the fitted encoder's features, and so changes with it."""
@@ -70,7 +74,7 @@ class Labeller:
         return len(self._queue)
 
     def expect(self, tick: Tick, embedding: Array | None = None) -> None:
-        """Start on a new tick, which `Experience` must have before the next `collect`."""
+        """Start on a new tick, which `EpisodeBuffer` must have before the next `collect`."""
         self._queue.put(tick, embedding)
         self._instructions.add(tick.instruction)
         if not tick.index or (tick.demonstration and not self.slow):
@@ -82,14 +86,14 @@ class Labeller:
         """Label the ticks whose embeddings have arrived since the last call."""
         firsts: dict[EpisodeKey, int] = {}
         for key, embedding in self._queue.arrivals():
-            if key in self._experience.episodes:
+            if key in self._buffer.episodes:
                 firsts.setdefault(key, len(self._seen[key].embeddings))
                 self._seen[key].embeddings.append(embedding)
         return [label for key, first in firsts.items() for label in self.label(key, first)]
 
     def embedded(self, key: EpisodeKey) -> Array | None:
         """The episode's embeddings, once it has ended and all have arrived."""
-        episode, embeddings = self._experience.episodes[key], self._seen[key].embeddings
+        episode, embeddings = self._buffer.episodes[key], self._seen[key].embeddings
         return np.array(embeddings) if episode.outcome and len(embeddings) == len(episode.rows) else None
 
     def forget(self, keys: list[EpisodeKey]) -> None:
@@ -119,7 +123,7 @@ class Labeller:
 
     def label(self, key: EpisodeKey, first: int = 0) -> list[Label]:
         """Label an episode's embedded ticks from `first` on, in replay, and return the labels."""
-        seen, episode = self._seen[key], self._experience.episodes[key]
+        seen, episode = self._seen[key], self._buffer.episodes[key]
         if not self.version or first >= len(seen.embeddings):
             return []
         whole = episode.outcome is not None and len(seen.embeddings) == len(episode.rows)
@@ -140,7 +144,7 @@ class Labeller:
             elif whole and episode.outcome.verdict is not None:
                 done[kept] = _by_verdict(done[kept], episode.outcome.verdict)
         progress, done, rows, kept = (column[len(before) :] for column in (progress, done, rows, kept))
-        self._experience.replay.label(rows[kept], progress[kept], done[kept])
+        self._buffer.replay.label(rows[kept], progress[kept], done[kept])
         scores = enumerate(zip(progress.tolist(), done.tolist(), strict=True), first)
         return [(*key, index, value, flag, self.version) for index, (value, flag) in scores]
 
@@ -156,7 +160,7 @@ class Labeller:
                 done_at=outcome.done_at,
                 timed_out=not (outcome.terminated or outcome.operator_ended or outcome.demonstration),
             )
-            for key, episode in self._experience.episodes.items()
+            for key, episode in self._buffer.episodes.items()
             if (outcome := episode.outcome) and outcome.verdict is not None and not outcome.discarded
             if (embeddings := self.embedded(key)) is not None
         }
@@ -181,18 +185,17 @@ class Labeller:
                     if k in features
                 }
             for key, episode in episodes.items():
-                if episode.demonstration and (renewed or seen[key].mismatches is None):
+                if episode.demonstration and (renewed or seen[key].instructions != len(instructions)):
                     self._mismatch(model, seen[key], episode.embeddings, instructions)
-            model.fit([*episodes.values(), *(e for key in episodes for e in seen[key].mismatches or ())])
+            model.fit([*episodes.values(), *(e for key in episodes for e in seen[key].mismatches)])
             self._note(seen)
             return model
 
         return fit
 
-    def adopt(self, model: RewardModel | None) -> None:
+    def adopt(self, model: RewardModel) -> None:
         """What a `plan` gave. Labels are stale until each episode is labelled again."""
-        if model:
-            self.model, self.version = model, self.version + 1
+        self.model, self.version = model, self.version + 1
 
     def parts(self) -> dict[str, Part]:
         return {"reward": reward_part(self.model, trained_on=list(self._trained_on)[-_MOST_FINGERPRINTS:])}
@@ -223,7 +226,7 @@ class Labeller:
         self._trained_on = self._trained_on | dict.fromkeys(seen.fingerprint for seen in fitted_to.values())
 
     def _mismatch(self, model: RewardModel, seen: _Seen, embeddings: Array, instructions: set[str]) -> None:
-        seen.mismatches, chosen = [], spaced(len(seen.frames))
+        seen.mismatches, seen.instructions, chosen = [], len(instructions), spaced(len(seen.frames))
         if others := instructions - {seen.instruction}:
             frames = [decode_frames(self._spec, seen.frames[index]) for index in chosen]
             rng = np.random.default_rng(len(embeddings))

@@ -4,16 +4,18 @@ import numpy as np
 import safetensors.numpy
 from msgspec import to_builtins
 
-from robot_rl.learner.keeping import Keeper
-from robot_rl.learner.seeing import Seeing
+from robot_rl.learner.checkpointer import Checkpointer
+from robot_rl.learner.encoder_fitter import EncoderFitter
 from robot_rl.policies.layers import weights_of
 from robot_rl.policies.residual import ResidualPolicy
 from robot_rl.transport.messages import EncoderWeights, Weights
 
 
 class Publisher:
-    def __init__(self, policy: ResidualPolicy, seeing: Seeing | None, keeper: Keeper) -> None:
-        self._policy, self._seeing, self._keeper = policy, seeing, keeper
+    def __init__(
+        self, policy: ResidualPolicy, fitter: EncoderFitter | None, checkpointer: Checkpointer
+    ) -> None:
+        self._policy, self._fitter, self._checkpointer = policy, fitter, checkpointer
         self.held: tuple[Weights, str] | None = None
         """What actors get until the residual has settled on a new encoder, and that encoder's version."""
 
@@ -26,21 +28,21 @@ class Publisher:
         """The version of the fitted encoder in `weights`, if they have one."""
         if self.held:
             return self.held[1]
-        return self._seeing.part.version if self._seeing and self._seeing.encoder.fits else ""
+        return self._fitter.part.version if self._fitter and self._fitter.encoder.fits else ""
 
     @property
     def rollbacks(self) -> int:
-        return self._keeper.rollbacks
+        return self._checkpointer.rollbacks
 
     def weights(self) -> Weights:
         """Always finite. Until the encoder's first fit, no residual can read it, and they are empty."""
         if self.held:
             return self.held[0]
-        if self._seeing and not self.encoder:
+        if self._fitter and not self.encoder:
             return Weights(0, b"")
         if not all(np.isfinite(array).all() for array in weights_of(self._policy).values()):
-            self._keeper.roll_back("an update left weights that are not finite")
-        part = self._seeing.part if self._seeing else None
+            self._checkpointer.roll_back("an update left weights that are not finite")
+        part = self._fitter.part if self._fitter else None
         encoder = (
             EncoderWeights(part.config, to_builtins(self._policy.config), part.content) if part else None
         )

@@ -16,24 +16,26 @@ from robot_rl.data.bundle import Bundle
 from robot_rl.data.defaults import Defaults
 from robot_rl.data.files import write_json
 from robot_rl.data.frames import require_frames
-from robot_rl.data.journal import Journal
 from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
-from robot_rl.learner.board import Board
-from robot_rl.learner.chores import Chore
+from robot_rl.data.write_queue import WriteQueue
+from robot_rl.learner.checkpointer import Checkpointer
 from robot_rl.learner.embedding import EpisodeKey
-from robot_rl.learner.experience import SKIPPED, Experience
-from robot_rl.learner.keeping import Keeper
-from robot_rl.learner.labelling import Labeller
+from robot_rl.learner.encoder_fitter import EncoderFitter
+from robot_rl.learner.episode_buffer import SKIPPED, EpisodeBuffer
+from robot_rl.learner.labelling import RewardLabeller
+from robot_rl.learner.loading import load_from_store
 from robot_rl.learner.publishing import Publisher
-from robot_rl.learner.recall import recall
-from robot_rl.learner.refitting import Refits
-from robot_rl.learner.roster import Roster, success
-from robot_rl.learner.scoring import Scorer
-from robot_rl.learner.seeing import Seeing
+from robot_rl.learner.refitting import Refitter
+from robot_rl.learner.registry import ActorRegistry, success
+from robot_rl.learner.state_reward import StateRewardLabeller
+from robot_rl.learner.throttling import ThrottledTask
 from robot_rl.policies.units import Units
-from robot_rl.rl.agent import Agent, LearnerConfig
+from robot_rl.reporting.tensorboard import TensorBoardWriter
+from robot_rl.rl.agent import Agent
+from robot_rl.rl.config import LearnerConfig
 from robot_rl.rl.replay import Batch
+from robot_rl.rl.targets import ReturnConfig
 
 _log = logging.getLogger(__name__)
 _CHECKPOINT_EVERY, _CHECKPOINT_SECONDS = 10, 300
@@ -60,7 +62,10 @@ class RewardSchedule:
 
 
 class Learner:
-    """Every write goes through the `journal`. What is settled is on disk unless that has trouble."""
+    """Turns actors' reports into stored ticks, rewards, updates and checkpoints, all on one thread.
+
+    Every write goes through the queue `writes`. What is settled is on disk unless that has trouble.
+    """
 
     def __init__(
         self,
@@ -68,197 +73,209 @@ class Learner:
         reward: RewardSchedule,
         start: Bundle,
         agent: Agent,
-        experience: Experience,
-        labeller: Labeller | Scorer,
-        seeing: Seeing | None,
+        buffer: EpisodeBuffer,
+        labeller: RewardLabeller | StateRewardLabeller,
+        fitter: EncoderFitter | None,
         run: RunFolder,
         derive: Callable[[Sequence[int], Units | None], Defaults],
     ) -> None:
         """Takes up whatever `run` already holds. `derive` gets the demonstrations' lengths and sizes."""
         self._config, self._reward, self._run, self._derive = config, reward, run, derive
-        self._agent, self._experience, self._labeller = agent, experience, labeller
+        self.agent, self.buffer = agent, buffer
+        self._labeller = labeller if isinstance(labeller, RewardLabeller) else None
+        self._state_reward = labeller if isinstance(labeller, StateRewardLabeller) else None
         self.spec, self.encoder_version = start.spec, start.parts["encoder"].version
-        self._owed = 0
+        self._update_budget = 0
         """Updates that the update-to-data ratio still allows."""
-        self._store, self._board = EpisodeStore(run.store), Board(run.tensorboard)
-        self.run, self.journal = self._store.identity(), Journal(run.root)
-        self.roster = Roster(self._store.turns())
-        self._seeing, self._refits = seeing, Refits(experience, labeller, seeing)
-        self._keeper = Keeper(run, start, agent, labeller, self._refits, self.journal, self.roster)
+        self._store, self._tensorboard = EpisodeStore(run.store), TensorBoardWriter(run.tensorboard)
+        self.run, self.writes = self._store.identity(), WriteQueue(run.root)
+        self.registry = ActorRegistry(self._store.connection_ids())
+        self._fitter, self._refitter = fitter, Refitter(buffer, self._labeller, fitter)
+        self._checkpointer = Checkpointer(
+            run, start, agent, self._labeller, self._refitter, self.writes, self.registry
+        )
         self._unwritten: list[Tick] = []
-        self._refitting, self._saving = Chore(self._refit, 0.2), Chore(self._save, 0.05)
-        self._securing = Chore(self._secure, 0.05)
+        self._refitting, self._saving = ThrottledTask(self._refit, 0.2), ThrottledTask(self._save, 0.05)
+        self._securing = ThrottledTask(self._secure, 0.05)
         self._encoder_due, self._trusted, self._lockstep, self._settling = False, False, False, 0
-        self.publisher = Publisher(agent.policy, seeing, self._keeper)
+        self.publisher = Publisher(agent.policy, fitter, self._checkpointer)
         self.defaults = derive([], None)
         self._resume()
 
     @property
     def updates(self) -> int:
-        return self._agent.updates
+        return self.agent.updates
 
     @property
     def reward_backlog(self) -> int:
-        return self._labeller.backlog
+        return self._labeller.backlog if self._labeller else 0
 
     @property
     def demonstrations_due(self) -> int:
-        return max(0, self._reward.demonstrations - self.roster.demonstrations)
+        return max(0, self._reward.demonstrations - self.registry.demonstrations)
 
     def holds_up(self, lockstep: bool) -> bool:
         """Whether an actor should wait for a fit before its next episode."""
-        if self._seeing and not (self._refits.ready and self.publisher.encoder):
-            return self._busy or bool(self._labeller.backlog and not self.demonstrations_due)
+        if self._fitter and not (self._refitter.ready and self.publisher.encoder):
+            return self._busy or bool(self.reward_backlog and not self.demonstrations_due)
         return self._busy and lockstep
 
-    def begin_turn(self, actor: str) -> int:
-        turn = self.roster.begin_turn(actor)
-        self.journal.write(self._store.add_turn, actor, turn, self.roster.next_episode(actor))
-        return turn
+    def begin_connection(self, actor: str) -> int:
+        connection_id = self.registry.begin_connection(actor)
+        self.writes.write(self._store.add_connection, actor, connection_id, self.registry.next_episode(actor))
+        return connection_id
 
     def take_tick(self, tick: Tick) -> None:
         """A repeat changes nothing."""
-        key, experience = (tick.actor, tick.episode), self._experience
-        if not experience.is_new(tick, own_features=self._seeing is not None):
-            return self.roster.count_repeat(tick.actor)
-        if self.roster.outcome(key):
+        key, buffer = (tick.actor, tick.episode), self.buffer
+        if not buffer.is_new(tick, own_features=self._fitter is not None):
+            return self.registry.count_repeat(tick.actor)
+        if self.registry.outcome(key):
             raise InputError(f"tick {tick.index} came after the outcome of episode {tick.episode}")
         require_frames(self.spec, tick.frames)
         learnable = self._take_in(tick)
         self._unwritten.append(tick)
-        self.roster.count(*key)
+        self.registry.count(*key)
         if tick.control == "policy":
-            self.roster.note_staleness(tick.actor, self.publisher.version - tick.residual_version)
+            self.registry.note_staleness(tick.actor, self.publisher.version - tick.residual_version)
         if learnable and not tick.demonstration:
-            self._owed += self._config.updates_per_tick
+            self._update_budget += self._config.updates_per_tick
 
     def settle(self) -> None:
         """Store and label the ticks that were taken, all together."""
         if not (ticks := self._unwritten):
             return
         self._unwritten = []
-        self.journal.write(self._store.add_tick, *ticks)
+        self.writes.write(self._store.add_tick, *ticks)
         self._take_labels()
         fresh = any((tick.index + 1) % _FRESH == 0 for tick in ticks)
-        if self._agent.limit and fresh and self._experience.replay.ready():
-            self._agent.limit.check(self._sample(newest=_FRESH))
+        if self.agent.limit and fresh and self.buffer.replay.ready():
+            self.agent.limit.check(self._sample(newest=_FRESH))
 
     def assess(self, key: EpisodeKey) -> tuple[bool, Assessment | None]:
         """Whether the episode is done, and the view of its last labelled tick."""
-        if key not in self._experience.episodes:
+        if not self._labeller or key not in self.buffer.episodes:
             return False, None
         done, index = self._trusted and self._labeller.done(key), self._labeller.newest(key)
-        if index is None or (row := self._experience.episodes[key].rows[index]) == SKIPPED:
+        if index is None or (row := self.buffer.episodes[key].rows[index]) == SKIPPED:
             return done, None
-        observed, action, progress = self._experience.replay.peek(row)
-        q, disagreement = self._agent.appraise(observed, action)
+        observed, action, progress = self.buffer.replay.peek(row)
+        q, disagreement = self.agent.q_stats(observed, action)
         return done, Assessment(index, progress, q + self._reward.shaping * progress, disagreement)
 
     def take_outcome(self, outcome: Outcome, lockstep: bool) -> None:
-        """In `lockstep` no robot waits, so no chore is put off."""
-        if self.roster.outcome(key := (outcome.actor, outcome.episode)):
+        """In `lockstep` no robot waits, so no task is put off."""
+        if self.registry.outcome(key := (outcome.actor, outcome.episode)):
             return
-        if (stored := self._experience.length(key)) != outcome.ticks + 1:
+        if (stored := self.buffer.length(key)) != outcome.ticks + 1:
             raise InputError(
                 f"episode {outcome.episode} has {outcome.ticks + 1} ticks, and {stored} have come"
             )
         self.settle()
-        self.journal.write(self._store.add_outcome, outcome := self._labeller.with_done(outcome))
+        outcome = self._labeller.with_done(outcome) if self._labeller else outcome
+        self.writes.write(self._store.add_outcome, outcome)
         self._keep_embeddings(key := self._conclude(outcome))
-        count = self.roster.episodes
-        routine = (count - self.roster.demonstrations * bool(self._seeing)) % self._reward.refit_every == 0
-        if self._refits.ready:
+        count = self.registry.episodes
+        routine = (count - self.registry.demonstrations * bool(self._fitter)) % self._reward.refit_every == 0
+        if self._refitter.ready:
             # A fitted encoder's reward model is refitted often anyway, and only a false done cannot wait.
             missed = (
-                outcome.verdict is not None and outcome.done_right != outcome.verdict and not self._seeing
+                outcome.verdict is not None and outcome.done_right != outcome.verdict and not self._fitter
             )
             self._refitting.due |= routine or missed or outcome.false_done
             self._encoder_due |= routine
-        if self._labeller.slow:
+        if self._labeller and self._labeller.slow:
             _log.info("the reward model is %d ticks behind", self._labeller.backlog)
         if not (outcome.demonstration or outcome.discarded):
-            self._board.add_episode(outcome, self.roster)
-        overdue = time.monotonic() - self._keeper.saved_at > _CHECKPOINT_SECONDS
+            health = self.registry.health(outcome.actor)
+            self._tensorboard.add_episode(outcome, self.registry.latest(), count, health)
+        overdue = time.monotonic() - self._checkpointer.saved_at > _CHECKPOINT_SECONDS
         self._saving.due |= overdue or (count % _CHECKPOINT_EVERY == 0 and not outcome.discarded)
-        self._do_chores(lockstep)
-        self._labeller.forget(gone := self._experience.make_room(self._config.capacity))
-        if self._seeing:
-            self._seeing.forget(gone)
+        self._run_due_tasks(lockstep)
+        gone = self.buffer.make_room(self._config.capacity)
+        for cache in (self._labeller, self._fitter):
+            if cache:
+                cache.forget(gone)
 
     def amend(self, outcome: Outcome, lockstep: bool) -> None:
-        if not (earlier := self.roster.outcome((outcome.actor, outcome.episode))):
+        if not (earlier := self.registry.outcome((outcome.actor, outcome.episode))):
             raise InputError(f"episode {outcome.episode} has no outcome to amend")
         if (outcome := replace(outcome, done_at=earlier.done_at, done_early=earlier.done_early)) != earlier:
             self.settle()
-            self.journal.write(self._store.replace_outcome, outcome)
+            self.writes.write(self._store.replace_outcome, outcome)
             self._conclude(outcome)
-            self._refitting.due |= self._refits.ready
-            self._do_chores(lockstep)
+            self._refitting.due |= self._refitter.ready
+            self._run_due_tasks(lockstep)
 
     def work(self) -> bool:
-        """Take up labels that have come late and refits that have ended, or make an update that is owed."""
-        self.journal.retry()
-        if self._labeller.backlog:
+        """Take up late labels and refits that have ended, or make an update that the budget allows."""
+        self.writes.retry()
+        if self.reward_backlog:
             self._take_labels()
         if self._take_refit(0.0):
             return True
         if not self._busy:
-            self._do_chores(self._lockstep)
+            self._run_due_tasks(self._lockstep)
         # In lockstep they wait, so that a run does not depend on how the threads are scheduled.
-        return not (self._refits.fitting and self._lockstep) and self._update()
+        return not (self._refitter.fitting and self._lockstep) and self._update()
 
     def close(self) -> None:
-        self._refits.close()
+        self._refitter.close()
         while self._take_refit(0.0):
             pass
-        self._keeper.save()
-        self.journal.flush()
-        self._labeller.close()
-        self._board.close()
+        self._checkpointer.save()
+        self.writes.flush()
+        if self._labeller:
+            self._labeller.close()
+        self._tensorboard.close()
         self._store.close()
-        if self.journal.trouble:
-            raise OSError(f"{self.journal.trouble}; the run will go on from its last checkpoint")
+        if self.writes.trouble:
+            raise OSError(f"{self.writes.trouble}; the run will go on from its last checkpoint")
 
     @property
     def _busy(self) -> bool:
-        return self._refits.fitting or self._refits.stale or self.publisher.held is not None
+        return self._refitter.fitting or self._refitter.stale or self.publisher.held is not None
 
     def _take_in(self, tick: Tick, embedding: Array | None = None) -> bool:
         """Whether replay has a row for it."""
         features = np.array(tick.features)
-        if (tick.actor, tick.episode) not in self._experience.retired:
-            if self._seeing:
-                features, first = self._seeing.see(tick)
-                embedding = np.concatenate([features, first]) if self._labeller.follows else embedding
-            self._labeller.expect(tick, embedding)
-        return self._experience.add(tick, features)
+        if (tick.actor, tick.episode) not in self.buffer.retired:
+            if self._fitter:
+                features, first = self._fitter.see(tick)
+                if self._labeller and self._labeller.follows:
+                    embedding = np.concatenate([features, first])
+            if self._labeller:
+                self._labeller.expect(tick, embedding)
+            if self._state_reward:
+                self._state_reward.expect(tick)
+        return self.buffer.add(tick, features)
 
-    def _do_chores(self, lockstep: bool) -> None:
+    def _run_due_tasks(self, lockstep: bool) -> None:
         self._lockstep = lockstep
         self._begin()
-        if not self._busy and self._refitting.run(lockstep) and lockstep and not self._seeing:
+        if not self._busy and self._refitting.run(lockstep) and lockstep and not self._fitter:
             self._finish_refit()  # No robot waits, and it takes a second.
         if not self._busy:
             self._saving.run(lockstep)
 
     def _refit(self) -> None:
-        self._refits.start(encoder=self._encoder_due)
+        self._refitter.start(encoder=self._encoder_due)
         self._encoder_due = False
 
     def _take_refit(self, timeout: float | None) -> bool:
         """One short step from a fit that has ended to its publication. False if there was none to take."""
-        if self._refits.ends_within(timeout):
+        if self._refitter.ends_within(timeout):
             self.settle()
-            held, first = (self.publisher.weights(), self.publisher.encoder), not self._refits.ready
-            if refit := self._refits.adopt():
-                self._board.add("learner", refit.losses, self.roster.episodes)
+            held, first = (self.publisher.weights(), self.publisher.encoder), not self._refitter.ready
+            if refit := self._refitter.adopt():
+                self._tensorboard.add("learner", refit.losses, self.registry.episodes)
                 self.publisher.held, self._settling = held, _SETTLING
-            if first and self._refits.ready:
+            if first and self._refitter.ready:
                 self._take_defaults()
-        if self._refits.stale:
-            self.journal.write(self._store.set_labels, self._refits.refresh())
-        elif self._settling and self._experience.replay.ready():
-            self._settling, self._owed = self._settling - 1, self._owed + 1
+        if self._refitter.stale:
+            self.writes.write(self._store.set_labels, self._refitter.refresh())
+        elif self._settling and self.buffer.replay.ready():
+            self._settling, self._update_budget = self._settling - 1, self._update_budget + 1
             self._update()
         elif self.publisher.held:
             self.publisher.held, self._settling = None, 0
@@ -272,92 +289,101 @@ class Learner:
             pass
 
     def _take_defaults(self) -> None:
-        shown = [o.ticks for o in self._experience.outcomes if o.demonstration and o.verdict]
-        units = self._seeing.encoder.units if self._seeing else self._experience.demonstrated_units()
+        shown = [o.ticks for o in self.buffer.outcomes if o.demonstration and o.verdict]
+        units = self._fitter.encoder.units if self._fitter else self.buffer.demonstrated_units()
         defaults = self.defaults = self._derive(shown, units)
         gamma = defaults.values.get("learner.gamma", self._config.gamma)
         self._config = replace(self._config, gamma=gamma)
-        self._keeper.extra = defaults.parts()
-        self.journal.write(write_json, self._run.defaults, defaults.values)
+        self._checkpointer.extra = defaults.parts()
+        self.writes.write(write_json, self._run.defaults, defaults.values)
         if defaults.values:
             _log.info("%s", defaults.table())
 
     def _update(self) -> bool:
-        if not (self._owed and self._experience.replay.ready()):
+        if not (self._update_budget and self.buffer.replay.ready()):
             return False
-        self._owed -= 1
-        metrics = self._agent.update(self._sample())
+        self._update_budget -= 1
+        metrics = self.agent.update(self._sample())
         if not all(map(math.isfinite, metrics.values())):
-            self._keeper.roll_back("an update's loss was not finite")
+            self._checkpointer.roll_back("an update's loss was not finite")
         elif self.updates % _LOG_EVERY == 0:
-            self._board.add("learner", metrics, self.updates)
+            self._tensorboard.add("learner", metrics, self.updates)
         self._securing.due |= self.updates % _SECURE_EVERY == 0
-        if not (self.journal.trouble or self.publisher.held):
+        if not (self.writes.trouble or self.publisher.held):
             self._securing.run(False)
         return True
 
     def _secure(self) -> None:
-        self._keeper.checkpoint(self._owed // max(1, self._config.updates_per_tick))
+        self._checkpointer.checkpoint(self._update_budget // max(1, self._config.updates_per_tick))
 
     def _sample(self, newest: int = 0) -> Batch:
         config, shaping = self._config, self._reward.shaping
-        return self._experience.replay.sample(
-            config.batch_size, config.return_steps, config.gamma, shaping, config.rescue_credit, newest
-        )
+        returns = ReturnConfig(config.return_steps, config.gamma, shaping, config.rescue_credit)
+        return self.buffer.replay.sample(config.batch_size, returns, newest)
 
     def _take_labels(self) -> None:
+        if self._state_reward:
+            self._state_reward.label()
+        labels = self._labeller.collect() if self._labeller else []
         # The others are stored together, when their episode ends.
-        if late := [label for label in self._labeller.collect() if self.roster.outcome(label[:2])]:
-            self.journal.write(self._store.set_labels, late)
+        if late := [label for label in labels if self.registry.outcome(label[:2])]:
+            self.writes.write(self._store.set_labels, late)
             for key in {label[:2] for label in late}:
                 self._keep_embeddings(key)
         self._begin()
 
     def _keep_embeddings(self, key: EpisodeKey) -> None:
-        if self._labeller.follows or key not in self._experience.episodes:
+        if not self._labeller or self._labeller.follows or key not in self.buffer.episodes:
             return
         if (embeddings := self._labeller.embedded(key)) is not None:
-            self.journal.write(self._store.set_embeddings, *key, embeddings)
+            self.writes.write(self._store.set_embeddings, *key, embeddings)
 
     def _save(self) -> None:
-        self._keeper.save()
-        recent = self.roster.recent()
-        self._keeper.review(success(recent) if len(recent) >= _CHECKPOINT_EVERY else None)
+        self._checkpointer.save()
+        recent = self.registry.recent()
+        self._checkpointer.review(success(recent) if len(recent) >= _CHECKPOINT_EVERY else None)
 
     def _conclude(self, outcome: Outcome) -> EpisodeKey:
-        self._experience.conclude(outcome)
-        self.roster.conclude(outcome)
-        self._trusted = done_has_earned_trust(self.roster.latest(), self._reward.record)
-        if (key := (outcome.actor, outcome.episode)) in self._experience.episodes:
-            self.journal.write(self._store.set_labels, self._labeller.label(key))
+        self.buffer.conclude(outcome)
+        self.registry.conclude(outcome)
+        self._trusted = done_has_earned_trust(self.registry.latest(), self._reward.record)
+        if (key := (outcome.actor, outcome.episode)) in self.buffer.episodes and self._labeller:
+            self.writes.write(self._store.set_labels, self._labeller.label(key))
         return key
 
     def _begin(self) -> None:
         """Once the demonstrations are in and embedded: the first fits."""
-        if self._refits.ready or self.demonstrations_due or self._busy:
+        if self._refitter.ready or self.demonstrations_due or self._busy:
             return
-        shown = sum(e.demonstration and e.success for e in self._labeller.judged().values())
-        if shown < self._reward.demonstrations and not self._labeller.version:
+        if self._labeller and not self._labeller.version:
+            shown = sum(e.demonstration and e.success for e in self._labeller.judged().values())
+            if shown < self._reward.demonstrations:
+                return
+        if self._fitter and not self._fitter.has_demonstrations():
             return
-        if self._seeing and not self._seeing.has_demonstrations():
-            return
-        self._refits.start(encoder=bool(self._seeing and not self._seeing.encoder.fits))
-        if not self._seeing:  # The critics warm up at once. A fitted encoder's warm up on practice.
+        self._refitter.start(encoder=bool(self._fitter and not self._fitter.encoder.fits))
+        if not self._fitter:  # The critics warm up at once. A fitted encoder's warm up on practice.
             self._finish_refit()
-            self._owed += self._config.warm_up_updates
+            self._update_budget += self._config.warm_up_updates
             while self._update():
                 pass
 
     def _resume(self) -> None:
-        recall(self._store, self._config.capacity, self._experience, self.roster, self._take_in)
-        if self._labeller.follows:
+        load_from_store(self._store, self._config.capacity, self.buffer, self.registry, self._take_in)
+        if self._labeller and self._labeller.follows:
             self._labeller.collect()  # These are the starting encoder's embeddings, which are replaced.
-        restored = self._keeper.resume()
+        restored = self._checkpointer.resume()
         self._finish_refit()
-        self._trusted = done_has_earned_trust(self.roster.latest(), self._reward.record)
-        if self.roster.ticks and self._store.turns():  # Imported demonstrations alone are no earlier run.
-            _log.info("resumed %d episodes (%d ticks), %s", self.roster.episodes, self.roster.ticks, restored)
-        if self._refits.ready:
+        self._trusted = done_has_earned_trust(self.registry.latest(), self._reward.record)
+        if (
+            self.registry.ticks and self._store.connection_ids()
+        ):  # Imported demonstrations alone are no earlier run.
+            _log.info(
+                "resumed %d episodes (%d ticks), %s", self.registry.episodes, self.registry.ticks, restored
+            )
+        if self._refitter.ready:
             self._take_defaults()
-            self._owed = min(_MOST_MADE_UP, self._keeper.unlearned * self._config.updates_per_tick)
+            self._update_budget = min(
+                _MOST_MADE_UP, self._checkpointer.unlearned * self._config.updates_per_tick
+            )
         self._take_labels()

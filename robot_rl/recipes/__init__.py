@@ -1,1 +1,1 @@
-"""Typed configs, and the code that wires the parts into jobs."""
+"""Recipes: their schema, their loader, the built-in TOML files and the shipped bundles."""

@@ -1,24 +1,14 @@
 """APRL: a soft limit on the residual, which grows with practice and shrinks when the world surprises."""
 
-import msgspec
 import torch
 from torch import nn
 
-from robot_rl.core.bounds import Positive, PositiveCount, Share, Weight
 from robot_rl.policies.layers import mlp
+from robot_rl.rl.config import LimitConfig
 from robot_rl.rl.replay import Batch
 
 _SETTLED = 8
 """Checks before the dynamics model's usual error is known."""
-
-
-class LimitConfig(msgspec.Struct, frozen=True):
-    penalty: Weight = 0.0
-    start: Weight = 0.03
-    end: Weight = 0.3
-    updates: PositiveCount = 30_000
-    surprise: Positive = 2.0
-    shrink: Share = 0.5
 
 
 class GrowingLimit(nn.Module):

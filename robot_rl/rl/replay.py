@@ -1,4 +1,4 @@
-"""Replay: cached features and labels in memory. Rewards are computed when a batch is drawn."""
+"""The replay buffer: cached features and labels in memory. Rewards are computed when a batch is drawn."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -7,13 +7,15 @@ import numpy as np
 import torch
 
 from robot_rl.core.types import Array
-from robot_rl.reward_models.shaping import shaped_return
+from robot_rl.rl.targets import ReturnConfig, Segments, n_step_return
 
 _NONE = -1
 
 
 @dataclass(frozen=True)
 class Batch:
+    """n-step transitions, a row each. Observations and actions are scaled to about -1..1."""
+
     observed: torch.Tensor
     action: torch.Tensor
     reward: torch.Tensor
@@ -21,7 +23,7 @@ class Batch:
     """What the value of `next_observed` is worth: γ to the number of steps, or 0 after done."""
     next_observed: torch.Tensor
     human: torch.Tensor
-    winning: torch.Tensor
+    self_imitation_mask: torch.Tensor
     """The policy acted, and went on to succeed without further help."""
 
 
@@ -39,7 +41,7 @@ class _Pool:
         self.rows = self._room[: size + len(rows)]
 
 
-class Replay:
+class ReplayBuffer:
     """A row is one observation and the action taken there. Each links to the next of its episode."""
 
     def __init__(self, inputs: int, actions: int, seed: int) -> None:
@@ -56,7 +58,7 @@ class Replay:
             ("demonstration", bool),
             ("labelled", bool),
             ("done", bool),
-            ("winning", bool),
+            ("self_imitation_mask", bool),
             ("excluded", bool),
         ]
         self._rows: Array = np.zeros(1024, np.dtype(row, align=True))
@@ -133,13 +135,13 @@ class Replay:
     def credit(self, rows: Array) -> None:
         """These rows of one episode led to success. Those after the last takeover are worth imitating."""
         helped_later = self._rows["human"][rows][::-1].cumsum()[::-1] > 0
-        self._rows["winning"][rows] = ~helped_later
+        self._rows["self_imitation_mask"][rows] = ~helped_later
 
     def reconsider(self, rows: Array, excluded: bool) -> None:
         """Take back any credit from these rows, and say whether they may be drawn."""
         if (self._rows["excluded"][rows] != excluded).any():
             self._pools = None
-        self._rows["winning"][rows], self._rows["excluded"][rows] = False, excluded
+        self._rows["self_imitation_mask"][rows], self._rows["excluded"][rows] = False, excluded
 
     def peek(self, row: int) -> tuple[Array, Array, float]:
         """Its observation, action and progress."""
@@ -148,38 +150,42 @@ class Replay:
     def ready(self) -> bool:
         return bool(self._filled())
 
-    def sample(
-        self, size: int, steps: int, gamma: float, shaping: float, rescue: float, newest: int = 0
-    ) -> Batch:
-        """Half from what a person did, half from practice; a takeover is in both. Or of each one's `newest`.
+    def sample(self, size: int, returns: ReturnConfig, newest: int = 0) -> Batch:
+        """Half from what a person did and half from practice, as in RLPD (Ball, 2023).
 
-        A return runs `steps` ticks, but stops where control changes hands: otherwise a rescue
-        would be credited to the mistake that called for it. For the same reason the state in which
-        the operator steps in keeps only the share `rescue` of its value, as if the episode might end there.
+        An intervention is in both halves, as in HIL-SERL. `newest` keeps to so many last rows of each.
         """
         pools = [pool[-newest:] for pool in self._filled()]
         start = np.concatenate(
             [pool[self._rng.integers(len(pool), size=size // len(pools))] for pool in pools]
         )
-        rows = self._rows
-        end, taken = rows["successor"][start], np.ones(len(start))
-        earned, alive = rows["reward"][end], 1 - rows["ending"][end]
-        for step in range(1, steps):
-            onward = self._leads_on(end) & (rows["human"][end] == rows["human"][start])
-            end, taken = np.where(onward, rows["successor"][end], end), taken + onward
-            earned = earned + onward * alive * gamma**step * rows["reward"][end]
-            alive = alive * (1 - onward * rows["ending"][end])
-        done = rows["done"][end]
-        kept = np.where(rows["human"][end] & ~rows["human"][start], rescue, 1.0)
-        progress = rows["progress"]
-        reward = earned + shaped_return(
-            progress[start], alive * kept * progress[end], done, taken, gamma, shaping
-        )
+        rows, (segments, end) = self._rows, self._segments(start, returns.steps)
         observed = rows["observed"]
-        discount = alive * kept * gamma**taken * ~done
-        columns = observed[start], rows["action"][start], reward, discount, observed[end]
-        flags = rows["human"][start], rows["winning"][start]
+        columns = observed[start], rows["action"][start], *n_step_return(segments, returns), observed[end]
+        flags = rows["human"][start], rows["self_imitation_mask"][start]
         return Batch(*(torch.from_numpy(column.astype(np.float32)) for column in (*columns, *flags)))
+
+    def _segments(self, start: Array, steps: int) -> tuple[Segments, Array]:
+        """Up to `steps` transitions from each row, and the rows where they end.
+
+        They stop where control changes hands, or a rescue would be credited to the mistake before it.
+        """
+        rows, human = self._rows, self._rows["human"]
+        path, taken = [rows["successor"][start]], [np.ones(len(start), bool)]
+        for _ in range(1, steps):
+            taken.append(self._leads_on(path[-1]) & (human[path[-1]] == human[start]))
+            path.append(np.where(taken[-1], rows["successor"][path[-1]], path[-1]))
+        ends, end = np.array(path), path[-1]
+        segments = Segments(
+            taken=np.array(taken),
+            reward=rows["reward"][ends],
+            survival=1 - rows["ending"][ends],
+            first_progress=rows["progress"][start],
+            last_progress=rows["progress"][end],
+            done=rows["done"][end],
+            rescued=human[end] & ~human[start],
+        )
+        return segments, end
 
     def _leads_on(self, index: Array) -> Array:
         rows = self._rows

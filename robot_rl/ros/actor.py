@@ -8,12 +8,12 @@ from tempfile import TemporaryDirectory
 from robot_rl.core.errors import InputError
 from robot_rl.data.run import RunFolder
 from robot_rl.hardware.ros.node import Node
-from robot_rl.recipes.children import learner_process
-from robot_rl.recipes.practice import practise
-from robot_rl.recipes.rig import open_rig
-from robot_rl.recipes.runs import settled
-from robot_rl.ros.panel import Panel
+from robot_rl.ros.console import RosConsole
 from robot_rl.ros.parameters import ActorParameters, read_parameters
+from robot_rl.runtime.practice import practise
+from robot_rl.runtime.robot import open_runtime
+from robot_rl.runtime.runs import resumed_recipe
+from robot_rl.runtime.subprocesses import learner_process
 
 _log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ def run(node: Node) -> None:
     parameters = read_parameters(ActorParameters, node.parameters())
     recipe, learner, store = parameters.load_recipe(), parameters.learner, None
     if parameters.out and not learner:
-        recipe = settled(RunFolder(Path(parameters.out).expanduser().resolve()), recipe)
+        recipe = resumed_recipe(RunFolder(Path(parameters.out).expanduser().resolve()), recipe)
     dry_run = recipe.safety.dry_run
     if not (learner or parameters.out or dry_run):
         raise InputError("give learner, the address of a running one, or out, a folder for one of its own")
@@ -32,9 +32,9 @@ def run(node: Node) -> None:
             "take a recipe for a real robot, such as franka-ros, or rehearse with sim.launch.xml"
         )
     with ExitStack() as stack:
-        rig = stack.enter_context(open_rig(recipe, parameters.server or None))
-        teleop = stack.enter_context(closing(recipe.teleop(rig.robot)))
-        stack.enter_context(closing(Panel(node, rig)))
+        runtime = stack.enter_context(open_runtime(recipe, parameters.server or None))
+        teleop = stack.enter_context(closing(recipe.teleop(runtime.robot)))
+        stack.enter_context(closing(RosConsole(node, runtime)))
         if dry_run or not learner:
             # No run should learn from episodes in which the robot ignored every command.
             out = stack.enter_context(TemporaryDirectory()) if dry_run else parameters.out
@@ -42,5 +42,5 @@ def run(node: Node) -> None:
             learner, store = stack.enter_context(learner_process(recipe, folder.root)), folder.store
         if dry_run:
             _log.info("A dry run: the robot gets no command, and nothing is kept")
-        outcomes, late_ticks = practise(rig, teleop, learner, store)
+        outcomes, late_ticks = practise(runtime, teleop, learner, store)
     _log.info("Ran %d episodes, with %d late ticks", len(outcomes), late_ticks)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from robot_rl.hardware.ros.node import message
-from robot_rl.recipes.rig import Rig
+from robot_rl.runtime.robot import RobotRuntime
 
 DIAGNOSTICS = "diagnostic_msgs/msg/DiagnosticArray"
 _OK, _WARN, _ERROR = b"\0", b"\1", b"\2"
@@ -13,21 +13,21 @@ _SILENT = 5.0
 """Seconds that a learner may owe an answer."""
 
 
-def diagnose(node: str, rig: Rig, joy_refusal: str) -> list[Any]:
-    status = rig.desk.status
+def diagnose(node: str, runtime: RobotRuntime, joy_refusal: str) -> list[Any]:
+    status = runtime.console.status
 
     def finding(name: str, level: bytes, problem: str, **values: object) -> Any:
         return message(
             "diagnostic_msgs/msg/DiagnosticStatus",
             name=f"{node}: {name}",
-            hardware_id=rig.view.spec.name,
+            hardware_id=runtime.view.spec.name,
             level=level if problem else _OK,
             message=problem or "ok",
             values=[message("diagnostic_msgs/msg/KeyValue", key=k, value=str(v)) for k, v in values.items()],
         )
 
     faults = ", ".join(each for each in status.violations if each not in _ROUTINE)
-    loop = {"phase": status.phase, "late_ticks": status.late_ticks, "dry_run": rig.recipe.safety.dry_run}
+    loop = {"phase": status.phase, "late_ticks": status.late_ticks, "dry_run": runtime.recipe.safety.dry_run}
     findings = [
         finding("loop", _ERROR if faults else _WARN, faults or status.held or status.alarm, **loop),
         finding("input", _WARN, joy_refusal or "the device is lost" * status.device_lost),
@@ -37,8 +37,8 @@ def diagnose(node: str, rig: Rig, joy_refusal: str) -> list[Any]:
         counts = {"updates": learner.updates, "unacknowledged": learner.unacknowledged}
         findings.append(finding("learner", _ERROR, silence, **counts))
     # The loop reads the robot only while it runs or waits. In between, every stream would seem to lag.
-    for stream in getattr(rig.robot, "streams", ()) if status.phase != "loading" else ():
-        age = rig.clock.now() - stream.captured_at
-        stale = "stale" * (age > rig.recipe.safety.max_observation_age + 1 / rig.view.spec.rate_hz)
+    for stream in getattr(runtime.robot, "streams", ()) if status.phase != "loading" else ():
+        age = runtime.clock.now() - stream.captured_at
+        stale = "stale" * (age > runtime.recipe.safety.max_observation_age + 1 / runtime.view.spec.rate_hz)
         findings.append(finding(stream.topic, _ERROR, stream.refusal or stale, age=round(age, 3)))
     return findings

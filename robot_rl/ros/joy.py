@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from robot_rl.console.desk import Hand, Verb
+from robot_rl.console.state import TeleopMessage, Verb
 
 JOY = "sensor_msgs/msg/Joy"
 _AXES, _BUTTONS = 6, 15
@@ -18,23 +18,23 @@ class Gamepad:
         self._down = set(_ORDERS)  # A button that is down from the first message on was not pressed for us.
         self.refusal = ""
 
-    def read(self, axes: Sequence[float], buttons: Sequence[int]) -> tuple[Hand, list[Verb]]:
+    def read(self, axes: Sequence[float], buttons: Sequence[int]) -> tuple[TeleopMessage, list[Verb]]:
         """The hand, and an order for each button that has gone down."""
         self.refusal = _refusal(axes, buttons)
         if self.refusal:
-            return Hand(engaged=False, lost=True), []
+            return TeleopMessage(engaged=False, lost=True), []
         before, self._down = self._down, {button for button in _ORDERS if buttons[button]}
         orders = [_ORDERS[button] for button in sorted(self._down - before)]
         if not buttons[_TAKEOVER]:
-            return Hand(engaged=False), orders
+            return TeleopMessage(engaged=False), orders
         sideways, upwards = buttons[_RIGHT] - buttons[_LEFT], buttons[_UP] - buttons[_DOWN]
         push = axes[_LEFT_Y], axes[_LEFT_X], axes[_RIGHT_Y], sideways, upwards, axes[_RIGHT_X]
         opens, closes = axes[_OPEN] < -0.5, axes[_CLOSE] < -0.5
         pushed = [min(1.0, max(-1.0, each)) for each in push]
-        return Hand(True, pushed, 0 if opens == closes else 1 if opens else -1), orders
+        return TeleopMessage(True, pushed, 0 if opens == closes else 1 if opens else -1), orders
 
 
-def press(hand: Hand) -> tuple[list[float], list[int]]:
+def press(hand: TeleopMessage) -> tuple[list[float], list[int]]:
     """The axes and buttons that come nearest to `hand`."""
     axes, buttons = [0.0] * _AXES, [0] * _BUTTONS
     push = [*hand.axes, *[0.0] * 6][:6]

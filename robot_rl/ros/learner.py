@@ -6,8 +6,8 @@ from threading import Event
 
 from robot_rl.cli.process import stop_on_signals
 from robot_rl.hardware.ros.node import Node
-from robot_rl.recipes.servers import serve_learner
 from robot_rl.ros.parameters import LearnerParameters, read_parameters
+from robot_rl.runtime.learner import serve_learner
 
 _log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ import msgspec
 from robot_rl.cli.arguments import parse
 from robot_rl.core.errors import InputError
 from robot_rl.core.plugins import read_options
-from robot_rl.recipes.config import Recipe
-from robot_rl.recipes.reading import load_recipe
+from robot_rl.recipes.loader import load_recipe
+from robot_rl.recipes.schema import Recipe
 
 _KEYS = {
     "bundle": "bundle",

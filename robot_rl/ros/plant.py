@@ -7,14 +7,14 @@ from robot_rl.core.clock import RealtimeClock
 from robot_rl.core.types import Array, Images
 from robot_rl.hardware.franka.config import OPEN
 from robot_rl.sim.franka import SimFranka
-from robot_rl.sim.panda import FINGER_JOINTS, tool_pose
+from robot_rl.sim.franka.model import FINGER_JOINTS, tool_pose
 from robot_rl.sim.task import Moving
 
 
 class Plant(SimFranka):
     def __init__(self, task: str) -> None:
         super().__init__(RealtimeClock(), task)
-        self._steps, self._owed = 0, 0.0
+        self._steps, self._update_budget = 0, 0.0
 
     @property
     def instruction(self) -> str:
@@ -42,7 +42,7 @@ class Plant(SimFranka):
 
     def advance(self, seconds: float) -> None:
         model, data = self._cell.model, self._cell.data
-        steps, self._owed = divmod(self._owed + seconds, model.opt.timestep)
+        steps, self._update_budget = divmod(self._update_budget + seconds, model.opt.timestep)
         for _ in range(int(steps)):
             if self._steps % self._cell.substeps == 0 and isinstance(self.task, Moving):
                 self.task.advance(model, data)

@@ -16,12 +16,12 @@ from robot_rl.data.frames import encode_frames
 from robot_rl.hardware.ros import franka_wire as wire
 from robot_rl.hardware.ros.franka import RosFranka
 from robot_rl.hardware.ros.node import Node
-from robot_rl.recipes.config import Recipe
-from robot_rl.ros.attendant import Attendant
-from robot_rl.ros.panel import TRIGGER
+from robot_rl.recipes.schema import Recipe
+from robot_rl.ros.console import TRIGGER
+from robot_rl.ros.operator import ScriptedRosOperator
 from robot_rl.ros.parameters import TwinParameters, read_parameters
 from robot_rl.ros.plant import Plant
-from robot_rl.sim.panda import ARM_JOINTS, FINGER_JOINTS
+from robot_rl.sim.franka.model import ARM_JOINTS, FINGER_JOINTS
 
 _PERIOD, _LONGEST = 0.02, 0.1
 """Seconds between reports of the arm, and the most that one step of the physics makes up for."""
@@ -101,7 +101,7 @@ def run(node: Node) -> None:
     parameters = read_parameters(TwinParameters, node.parameters())
     recipe = parameters.load_recipe()
     twin = Twin(node, recipe, parameters.task)
-    attendant = Attendant(node, recipe, twin.plant, parameters.scripted)
+    attendant = ScriptedRosOperator(node, recipe, twin.plant, parameters.scripted)
     _log.info("The twin is publishing in %s", node.name.rpartition("/")[0] or "/")
     stepped = filmed = time.monotonic()
     while True:

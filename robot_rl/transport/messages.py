@@ -8,7 +8,7 @@ from robot_rl.core.bounds import Count, PositiveCount
 from robot_rl.core.errors import InputError
 from robot_rl.core.limits import ActorName, Channels, Chunk, Frames, Text
 from robot_rl.core.spec import RobotSpec
-from robot_rl.core.types import Assessment, Limits, Outcome, Tick, Timing
+from robot_rl.core.types import Assessment, Outcome, ResidualLimits, Tick, Timing
 
 PROTOCOL = 2
 
@@ -57,7 +57,7 @@ class Join(_Message, frozen=True):
     encoder_version: Text
     lockstep: bool
     run: Text = ""
-    turn: Count | None = None
+    connection_id: Count | None = None
     """These two as in the `Welcome` that this process has had. Without a turn it replaces its namesake."""
 
 
@@ -70,12 +70,12 @@ class Welcome(_Message, frozen=True):
     """Those that the learner has from this actor."""
     weights: Weights
     run: _RunId
-    turn: Count
+    connection_id: Count
     replaced: bool = False
     """A later turn has begun. This one may deliver what it has, and must then stop."""
     fitting: bool = False
     max_ticks: PositiveCount | None = None
-    limits: Limits = Limits()
+    limits: ResidualLimits = ResidualLimits()
     """These three as in an `Ack`."""
 
 
@@ -114,7 +114,7 @@ class Ack(_Message, frozen=True):
     """The actor should wait for a fit before its next episode: for the first, and in lockstep for each."""
     max_ticks: PositiveCount | None = None
     """The time limit that follows from the demonstrations."""
-    limits: Limits = Limits()
+    limits: ResidualLimits = ResidualLimits()
 
 
 class Ping(_Message, frozen=True):
@@ -160,7 +160,7 @@ class Description(_Message, frozen=True):
     timing: Timing
 
 
-class Moment(msgspec.Struct, frozen=True):
+class PackedObservation(msgspec.Struct, frozen=True):
     pixels: Frames
     """Raw RGB, so that the policy sees exactly what it would see in the actor's process."""
     state: Channels
@@ -170,7 +170,7 @@ class ChunkRequest(_Message, frozen=True):
     """A `Query`. Its history comes first among the `moments`."""
 
     chunk: int
-    moments: Annotated[list[Moment], msgspec.Meta(max_length=65)]
+    moments: Annotated[list[PackedObservation], msgspec.Meta(max_length=65)]
     instruction: Text
     future_state: Channels
     lead: Count

@@ -16,7 +16,8 @@ from robot_rl.core.types import Array
 from robot_rl.data.bundle import Bundle
 from robot_rl.policies.layers import load_moments, load_weights, moments_of, weights_of
 from robot_rl.policies.loading import mlp_bundle
-from robot_rl.policies.mlp_policy import MlpConfig, MlpPolicy, Wired
+from robot_rl.policies.mlp_policy import ActionMap, MlpPolicy
+from robot_rl.policies.parts import MlpConfig
 from robot_rl.sim.batched.config import PpoConfig
 from robot_rl.sim.batched.worlds import Seen, Worlds
 
@@ -28,7 +29,7 @@ class OnPolicy:
 
     def __init__(self, worlds: Worlds, config: PpoConfig) -> None:
         self._worlds, self._config, device = worlds, config, worlds.device
-        self._wired = Wired(worlds.spec, worlds.wiring).to(device)
+        self._wired = ActionMap(worlds.spec, worlds.wiring).to(device)
         self._observed = observed = self._observe(worlds.reset())
         actions, shared = len(worlds.spec.action), torch.distributed.is_initialized()
         gaussian = {"class_name": "GaussianDistribution", "init_std": config.noise, "std_type": "log"}

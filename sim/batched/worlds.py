@@ -7,7 +7,7 @@ from typing import Protocol
 from torch import Tensor
 
 from robot_rl.core.spec import RobotSpec
-from robot_rl.policies.mlp_policy import Wiring
+from robot_rl.policies.parts import Wiring
 
 
 @dataclass(frozen=True)

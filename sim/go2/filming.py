@@ -14,7 +14,7 @@ class Film:
     """The camera follows the robot over a tiled floor."""
 
     def __init__(self) -> None:
-        from robot_rl.sim.cameras import Cameras  # Warp takes seconds to import.
+        from robot_rl.sim.cameras import SimCameras  # Warp takes seconds to import.
 
         spec = build_go2()
         world, box, size = spec.worldbody, mujoco.mjtGeom.mjGEOM_BOX, [_TILE / 2, _TILE / 2, 0.001]
@@ -23,7 +23,7 @@ class Film:
                 world.add_geom(type=box, size=size, pos=[x * _TILE, y * _TILE, 0], rgba=[0.3, 0.35, 0.3, 1])
         world.add_camera(name="side", xyaxes=[1, 0, 0, 0, 0.3, 1], fovy=42)
         self._model = spec.compile()
-        self._data, self._cameras = mujoco.MjData(self._model), Cameras(self._model, _PIXELS)
+        self._data, self._cameras = mujoco.MjData(self._model), SimCameras(self._model, _PIXELS)
 
     def shoot(self, qpos: Array) -> Images:
         model, data = self._model, self._data

@@ -2,7 +2,7 @@
 
 import mujoco
 
-from robot_rl.core.go2 import DAMPING, JOINTS, LEGS, STIFFNESS
+from robot_rl.robots.go2 import DAMPING, JOINTS, LEGS, STIFFNESS
 from robot_rl.sim.urdf import load_urdf
 
 FOOT_RADIUS = 0.022

@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from robot_rl.core.go2 import MAX_COMMAND, SPEC
 from robot_rl.core.protocols import Clock
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Images, Observation
 from robot_rl.reward_models.walking import LIMITS, excess, tracking_errors
-from robot_rl.sim.go2.conditions import draw
+from robot_rl.robots.go2 import MAX_COMMAND, SPEC
+from robot_rl.sim.go2.batched import BatchedGo2
 from robot_rl.sim.go2.filming import Film
-from robot_rl.sim.go2.herd import Herd
+from robot_rl.sim.go2.randomisation import draw
 from robot_rl.sim.go2.walk import COMMAND_TICKS, conditions_of, draw_commands, exact_state, is_down
 
 TRACKED = 0.15, 0.25
@@ -30,7 +30,7 @@ class SimGo2:
 
     def __init__(self, clock: Clock, world: str = "twin", wander: bool = True) -> None:
         self._clock, self._span, self._wander = clock, conditions_of(world), wander
-        self._herd = Herd(1, "mujoco", 0)
+        self._robots = BatchedGo2(1, "mujoco", 0)
         self._steered: torch.Tensor | None = None
         self.reset(0)
 
@@ -40,10 +40,10 @@ class SimGo2:
 
     @torch.inference_mode()
     def reset(self, seed: int) -> None:
-        herd = self._herd
-        herd.rng.manual_seed(seed)
-        herd.enter(draw(self._span, 1, herd.rng))
-        herd.reset(torch.ones(1, dtype=torch.bool))
+        robots = self._robots
+        robots.rng.manual_seed(seed)
+        robots.enter(draw(self._span, 1, robots.rng))
+        robots.reset(torch.ones(1, dtype=torch.bool))
         self._ticks, self._sums, self._fell = 0, np.zeros(2 + len(LIMITS)), False
         self._sense(0)
 
@@ -53,7 +53,7 @@ class SimGo2:
     @torch.inference_mode()
     def command(self, action: Array) -> None:
         asked = self._command
-        self._herd.move(torch.tensor(action, dtype=torch.float32)[None])
+        self._robots.move(torch.tensor(action, dtype=torch.float32)[None])
         self._ticks += 1
         self._sense(1)
         truth = self._truth
@@ -81,7 +81,7 @@ class SimGo2:
         return dict(zip(names, (self._sums / max(1, self._ticks)).tolist(), strict=True))
 
     def snapshot(self) -> Images:
-        return self._film.shoot(self._herd.physics.data("qpos")[0].numpy())
+        return self._film.shoot(self._robots.physics.data("qpos")[0].numpy())
 
     @cached_property
     def _film(self) -> Film:
@@ -89,7 +89,7 @@ class SimGo2:
 
     def _sense(self, ticks: int) -> None:
         if self._ticks % COMMAND_TICKS == 0:
-            self._drawn = draw_commands(self._herd) * self._wander
+            self._drawn = draw_commands(self._robots) * self._wander
         self._command = self._drawn if self._steered is None else self._steered
-        self._truth = self._herd.truth()
-        self._state = self._herd.sense(self._truth, self._command, ticks)
+        self._truth = self._robots.truth()
+        self._state = self._robots.sense(self._truth, self._command, ticks)

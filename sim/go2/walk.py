@@ -6,14 +6,14 @@ import torch
 from torch import Tensor
 
 from robot_rl.core.errors import unknown
-from robot_rl.core.go2 import COLUMNS, MAX_COMMAND, POLICY_INPUTS, RATE_HZ, SPEC, STAND
-from robot_rl.core.go2_state import fallen
-from robot_rl.policies.mlp_policy import Wiring
+from robot_rl.policies.parts import Wiring
 from robot_rl.reward_models.constraints import Constraints
 from robot_rl.reward_models.walking import LIMITS, excess, tracking, tracking_errors
+from robot_rl.robots.go2 import COLUMNS, MAX_COMMAND, POLICY_INPUTS, RATE_HZ, SPEC, STAND
+from robot_rl.robots.go2_state import fallen
 from robot_rl.sim.batched.worlds import Seen, Step
-from robot_rl.sim.go2.conditions import PRETRAINING, TWIN, Range, draw
-from robot_rl.sim.go2.herd import Herd, Truth
+from robot_rl.sim.go2.batched import BatchedGo2, Truth
+from robot_rl.sim.go2.randomisation import PRETRAINING, TWIN, Range, draw
 
 EPISODE_TICKS, COMMAND_TICKS = 1000, 250
 _STANDING = 0.1
@@ -30,8 +30,8 @@ def conditions_of(world: str) -> Range:
     return TWIN if world == "twin" else PRETRAINING
 
 
-def draw_commands(herd: Herd) -> Tensor:
-    return herd.uniform(3) * herd.stand.new_tensor(MAX_COMMAND) * (herd.uniform(1) > 2 * _STANDING - 1)
+def draw_commands(robots: BatchedGo2) -> Tensor:
+    return robots.uniform(3) * robots.stand.new_tensor(MAX_COMMAND) * (robots.uniform(1) > 2 * _STANDING - 1)
 
 
 def is_down(truth: Truth) -> Tensor:
@@ -53,32 +53,34 @@ class Walk:
         staggered: bool = True,
     ) -> None:
         """`constraints` is the chance of ending at the worst violation. `pushes` are in metres a second."""
-        span, self._herd = conditions_of(world), Herd(count, backend, seed)
-        self.count, self.device = count, self._herd.physics.device
-        self._herd.enter(draw(span, count, self._herd.rng))
+        span, self._robots = conditions_of(world), BatchedGo2(count, backend, seed)
+        self.count, self.device = count, self._robots.physics.device
+        self._robots.enter(draw(span, count, self._robots.rng))
         self._chance, self._pushes, self._staggered = constraints, pushes, staggered
         self._constraints = Constraints(0.0, memory=0.99)
         self._ticks = torch.zeros(count, dtype=torch.int64, device=self.device)
-        self._offsets = self._herd.stand.new_tensor([0.0, 0.5, 0.5, 0.0])
+        self._offsets = self._robots.stand.new_tensor([0.0, 0.5, 0.5, 0.0])
         self._age = 0
 
     def reset(self) -> Seen:
-        herd = self._herd
-        herd.reset(self._ticks >= 0)
+        robots = self._robots
+        robots.reset(self._ticks >= 0)
         # Staggered worlds do not all time out, or get new commands, together.
-        self._ticks = (EPISODE_TICKS * herd.uniform().abs() * self._staggered).long()
-        self._command, self._truth = draw_commands(herd), herd.truth()
-        return self._see(self._truth, herd.sense(self._truth, self._command, ticks=0))
+        self._ticks = (EPISODE_TICKS * robots.uniform().abs() * self._staggered).long()
+        self._command, self._truth = draw_commands(robots), robots.truth()
+        return self._see(self._truth, robots.sense(self._truth, self._command, ticks=0))
 
     def step(self, actions: Tensor) -> Step:
-        herd, before, command = self._herd, self._truth, self._command
-        change = actions - herd.setpoint
-        herd.push(self._pushes * herd.uniform(2) * (herd.uniform(1).abs() < 1 / _PUSH_TICKS))
-        herd.move(actions)
+        robots, before, command = self._robots, self._truth, self._command
+        change = actions - robots.setpoint
+        robots.push(self._pushes * robots.uniform(2) * (robots.uniform(1).abs() < 1 / _PUSH_TICKS))
+        robots.move(actions)
         self._ticks, self._age = self._ticks + 1, self._age + 1
-        self._truth = truth = herd.truth()
-        self._command = torch.where((self._ticks % COMMAND_TICKS == 0)[:, None], draw_commands(herd), command)
-        final = seen = self._see(truth, herd.sense(truth, self._command))
+        self._truth = truth = robots.truth()
+        self._command = torch.where(
+            (self._ticks % COMMAND_TICKS == 0)[:, None], draw_commands(robots), command
+        )
+        final = seen = self._see(truth, robots.sense(truth, self._command))
 
         errors = tracking_errors(truth.velocity, truth.readings.gyro[:, 2], command)
         reward = tracking(*errors) * (-0.7 * self._awkwardness(before, truth, change)).exp()
@@ -96,22 +98,22 @@ class Walk:
         pass
 
     def _begin(self, which: Tensor, final: Seen) -> Seen:
-        herd, rows = self._herd, which[:, None]
-        herd.reset(which)
-        self._ticks, self._truth = self._ticks * ~which, herd.truth()
-        self._command = torch.where(rows, draw_commands(herd), self._command)
-        fresh = herd.sense(self._truth, self._command, ticks=0)
+        robots, rows = self._robots, which[:, None]
+        robots.reset(which)
+        self._ticks, self._truth = self._ticks * ~which, robots.truth()
+        self._command = torch.where(rows, draw_commands(robots), self._command)
+        fresh = robots.sense(self._truth, self._command, ticks=0)
         return self._see(self._truth, torch.where(rows, fresh, final.state))
 
     def _awkwardness(self, before: Truth, truth: Truth, change: Tensor) -> Tensor:
         """How far this is from a calm trot in time with the gait clock. The limits are not part of it."""
-        joints, walking = truth.readings, self._herd.senses.walking[:, None]
-        swing = (2 * math.pi * (self._herd.senses.phase[:, None] + self._offsets)).sin().clamp(
+        joints, walking = truth.readings, self._robots.senses.walking[:, None]
+        swing = (2 * math.pi * (self._robots.senses.phase[:, None] + self._offsets)).sin().clamp(
             min=0
         ) * walking
         height = truth.feet[..., 2]
         sliding = ((truth.feet - before.feet)[..., :2] * RATE_HZ).square().sum(2) * (swing == 0)
-        bent = (joints.position - self._herd.stand).square()
+        bent = (joints.position - self._robots.stand).square()
         return (
             160 * (height.clamp(min=0) - _STEP_HEIGHT * swing).square().sum(1)
             + 0.08 * sliding.sum(1)
@@ -124,7 +126,7 @@ class Walk:
         )
 
     def _see(self, truth: Truth, state: Tensor) -> Seen:
-        drawn = self._herd.conditions
+        drawn = self._robots.conditions
         hidden = drawn.payload / 2, drawn.friction, drawn.delay, 10 * (truth.height - _HEIGHT)
         parts = truth.velocity, 15 * truth.feet[..., 2], torch.stack(hidden, 1), 30 * drawn.balance
         return Seen(state, torch.cat([*parts, 3 * (truth.velocity - self._command)[:, :2]], 1))

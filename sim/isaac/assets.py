@@ -12,9 +12,9 @@ from xml.etree.ElementTree import Element, SubElement
 
 import mujoco
 
-from robot_rl.core.go2 import LEGS
+from robot_rl.robots.go2 import LEGS
+from robot_rl.sim.franka.model import build_panda
 from robot_rl.sim.go2.model import build_go2
-from robot_rl.sim.panda import build_panda
 
 _GROUND = "Environments/Grid/default_ground_plane_checker_v1/default_ground_plane.usda"
 _LAYER = '#usda 1.0\n(\ndefaultPrim = "Asset"\nmetersPerUnit = 1\nupAxis = "Z"\n)\ndef Xform "Asset" {}\n'

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from robot_rl.core.go2 import DAMPING, JOINTS, MAX_COMMAND, POLICY_INPUTS, RATE_HZ, SPEC, STAND, STIFFNESS
-from robot_rl.core.go2_state import Go2State, Readings
-from robot_rl.policies.mlp_policy import Wiring
+from robot_rl.policies.parts import Wiring
 from robot_rl.reward_models.walking import tracking_errors
+from robot_rl.robots.go2 import DAMPING, JOINTS, MAX_COMMAND, POLICY_INPUTS, RATE_HZ, SPEC, STAND, STIFFNESS
+from robot_rl.robots.go2_state import Go2State, Readings
 from robot_rl.sim.batched.worlds import Seen
 from robot_rl.sim.isaac.translation import Observed, joint_columns
 
@@ -26,7 +26,7 @@ class Go2Velocity:
         self._ours = self._columns.argsort()
         self._stand = torch.tensor(STAND, device=env.device)
         self._setpoint = self._stand.expand(env.num_envs, -1)
-        self._senses = Go2State(env.num_envs, env.device)
+        self._sensors = Go2State(env.num_envs, env.device)
 
     @staticmethod
     def configure(config: Any) -> None:
@@ -64,12 +64,12 @@ class Go2Velocity:
         return ((actions - self._stand) / _SCALE)[:, self._ours]
 
     def outcome(self, observed: Observed, reward: Tensor, terminated: Tensor) -> Seen:
-        return self._see(observed, copy.deepcopy(self._senses))
+        return self._see(observed, copy.deepcopy(self._sensors))
 
     def advance(self, observed: Observed, reward: Tensor, begun: Tensor) -> Seen:
-        self._senses.reset(begun)
+        self._sensors.reset(begun)
         self._setpoint = torch.where(begun[:, None], self._stand, self._setpoint)
-        return self._see(observed, self._senses)
+        return self._see(observed, self._sensors)
 
     def measures(self, observed: Observed) -> dict[str, Tensor]:
         read = observed["readings"]

@@ -6,9 +6,9 @@ import msgspec
 import torch
 from torch import Tensor
 
-from robot_rl.core.franka import Controls
 from robot_rl.core.spec import StateChannel
-from robot_rl.policies.mlp_policy import centred
+from robot_rl.policies.parts import centred
+from robot_rl.robots.franka import Controls
 from robot_rl.sim.batched.worlds import Seen
 from robot_rl.sim.isaac.translation import Observed, joint_columns
 

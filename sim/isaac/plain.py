@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from robot_rl.core.errors import InputError
-from robot_rl.policies.mlp_policy import Wiring
+from robot_rl.policies.parts import Wiring
 from robot_rl.sim.batched.worlds import Seen
 from robot_rl.sim.boxes import box_spec
 from robot_rl.sim.isaac.translation import Observed

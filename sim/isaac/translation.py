@@ -7,7 +7,7 @@ from torch import Tensor
 
 from robot_rl.core.errors import InputError
 from robot_rl.core.spec import RobotSpec
-from robot_rl.policies.mlp_policy import Wiring
+from robot_rl.policies.parts import Wiring
 from robot_rl.sim.batched.worlds import Seen
 
 type Observed = Mapping[str, Any]

@@ -8,20 +8,20 @@ import numpy as np
 import pytest
 
 from robot_rl.actor import watchdog
-from robot_rl.actor.chunks import BaseActions
+from robot_rl.actor.base_policy import BasePolicyClient
 from robot_rl.actor.config import ActorConfig
+from robot_rl.actor.cropping import CroppedRobot
 from robot_rl.actor.episode import Episode
-from robot_rl.actor.loop import Actor, Pilot
+from robot_rl.actor.loop import Actor, PolicyStack
 from robot_rl.actor.safety import SafetyConfig
-from robot_rl.actor.view import View
 from robot_rl.core.clock import LockstepClock
 from robot_rl.core.ending import ending_in_order
 from robot_rl.core.errors import InputError, LinkError
 from robot_rl.core.motion import MotionModel
 from robot_rl.data.logs import run_log
-from robot_rl.policies.loading import blank_bundle, load_corrector
-from robot_rl.policies.residual import ResidualConfig
-from tests.fakes import Chunks, Hand, Joints, Recorder, floats
+from robot_rl.policies.fast_path.controller import load_controller
+from robot_rl.policies.parts import ResidualConfig, blank_bundle
+from tests.fakes import Chunks, Joints, Operator, Recorder, floats
 
 NAN = np.full((16, 16, 3), np.nan, np.float32)
 SPOILERS = {
@@ -55,7 +55,7 @@ class Faulty(Joints):
 
 
 def demonstrate(robot):
-    hand, sink = Hand({tick: floats(tick + 1, 0, 50) for tick in range(60)}), Recorder()
+    hand, sink = Operator({tick: floats(tick + 1, 0, 50) for tick in range(60)}), Recorder()
     hand.verdict = lambda: True
     actor = Actor(ActorConfig(max_ticks=60), SafetyConfig(), robot, robot.clock, None)
     return actor.run(Episode(0, 0, True, hand, sink)), sink.ticks
@@ -120,9 +120,11 @@ def test_a_driver_that_reuses_its_arrays_is_recorded_as_it_was():
 
 def test_no_chunk_from_before_a_stall_is_executed():
     robot, sink, config = Faulty("", {10}, 3.0), Recorder(), ActorConfig(delay=1, max_ticks=30)
-    base = BaseActions(config, MotionModel(robot.spec), Chunks(1, (170, 0, 50)), 1)
-    corrector = load_corrector(blank_bundle(robot.describe(camera=False)), ResidualConfig())
-    Actor(config, SafetyConfig(), robot, robot.clock, Pilot(base, corrector)).run(Episode(0, 0, sink=sink))
+    base = BasePolicyClient(config, MotionModel(robot.spec), Chunks(1, (170, 0, 50)), 1)
+    controller = load_controller(blank_bundle(robot.describe(camera=False)), ResidualConfig())
+    Actor(config, SafetyConfig(), robot, robot.clock, PolicyStack(base, controller)).run(
+        Episode(0, 0, sink=sink)
+    )
     assert [(tick.control, tick.violations) for tick in sink.ticks[11:]] == [("hold", ["stalled"])]
     assert "stalled" in sink.outcome.fault
 
@@ -136,5 +138,5 @@ def test_a_driver_that_hangs_is_named_and_then_ends_the_job(monkeypatch):
         closing(watchdog.Watchdog(0.2, told.append)) as watching,
         pytest.raises(LinkError, match=r"not returned from observe\(\) for 0.2 s"),
     ):
-        View(robot, {}, watching).observe()
+        CroppedRobot(robot, {}, watching).observe()
     assert told == ["the robot's driver does not answer: observe() has not returned"]

@@ -4,23 +4,23 @@ import math
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from robot_rl.actor.chunks import BaseActions
+from robot_rl.actor.base_policy import BasePolicyClient
 from robot_rl.actor.config import ActorConfig
 from robot_rl.actor.episode import Episode
-from robot_rl.actor.loop import Actor, Pilot
+from robot_rl.actor.loop import Actor, PolicyStack
 from robot_rl.actor.safety import SafetyConfig
 from robot_rl.core.channels import step_limits
 from robot_rl.core.clock import LockstepClock
 from robot_rl.core.motion import MotionModel
 from robot_rl.core.spec import ActionChannel, Orientation, RobotSpec, StateChannel
 from robot_rl.core.types import Observation
-from robot_rl.policies.loading import blank_bundle, load_corrector
-from robot_rl.policies.residual import ResidualConfig
-from tests.fakes import Chunks, Hand
+from robot_rl.policies.parts import blank_bundle
+from tests.fakes import Chunks, Operator, pushing_controller
 
 REACHES = {"deg": 180, "rad": math.pi, "m": 1, "mm": 800, "counts": 2048, "%": 100}
 ANGLES = "rx", "ry", "rz"
@@ -129,12 +129,11 @@ def test_no_command_breaks_a_step_limit_or_leaves_the_workspace(seed):
     rng = np.random.default_rng(seed)
     spec, workspace, pose = random_robot(rng)
     robot = Judge(spec, workspace, pose, rng.choice([0, 0.6]))
-    corrector = load_corrector(blank_bundle(spec), ResidualConfig())
-    corrector.policy.net[-1].bias.data.normal_(0, 5)
+    controller = pushing_controller(blank_bundle(spec), (5 * torch.randn(2 * len(spec.action))).tolist())
     config, chunks = ActorConfig(delay=1, max_ticks=TICKS), HostileChunks(1, lambda: hostile(rng, spec))
-    pilot = Pilot(BaseActions(config, MotionModel(spec, workspace), chunks, 1), corrector)
-    hand = Hand({tick: hostile(rng, spec) for tick in rng.integers(TICKS, size=6)})
-    actor = Actor(config, SafetyConfig(workspace, max_observation_age=1), robot, robot.clock, pilot)
+    policy_stack = PolicyStack(BasePolicyClient(config, MotionModel(spec, workspace), chunks, 1), controller)
+    hand = Operator({tick: hostile(rng, spec) for tick in rng.integers(TICKS, size=6)})
+    actor = Actor(config, SafetyConfig(workspace, max_observation_age=1), robot, robot.clock, policy_stack)
     assert actor.run(Episode(0, seed, teleop=hand)).ticks == TICKS
     assert robot.moves, "holding still for good would be safe too"
 

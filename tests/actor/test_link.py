@@ -11,10 +11,12 @@ from robot_rl.actor.link import LearnerLink
 from robot_rl.core.errors import InputError
 from robot_rl.data.bundle import Bundle
 from robot_rl.data.spool import read_spool
-from robot_rl.policies.encoders.fitted import FittedConfig, FittedEncoder
+from robot_rl.policies.encoders.fitted import FittedEncoder
+from robot_rl.policies.fast_path.controller import NumpyResidual
 from robot_rl.policies.layers import weights_of
-from robot_rl.policies.loading import FITTED, fitted_part, load_corrector, residual_part
-from robot_rl.policies.residual import ResidualConfig, ResidualPolicy
+from robot_rl.policies.loading import fitted_part, load_residual, residual_part
+from robot_rl.policies.parts import FITTED, FittedConfig, ResidualConfig
+from robot_rl.policies.residual import ResidualPolicy
 from robot_rl.transport.config import LinkConfig
 from robot_rl.transport.messages import (
     PROTOCOL,
@@ -27,14 +29,18 @@ from robot_rl.transport.messages import (
     Weights,
     Welcome,
 )
-from tests.fakes import FEATURES, SPEC, floats, make_tick
+from tests.fakes import INPUTS, SPEC, floats, make_tick
 from tests.transport.fakes import serving
 from tests.waiting import until
 
 
 def weights(version, *bias):
-    arrays = weights_of(ResidualPolicy(SPEC, FEATURES, ResidualConfig()))
+    arrays = weights_of(ResidualPolicy(ResidualConfig(), INPUTS, 2))
     return Weights(version, safetensors.numpy.save(arrays | {"net.6.bias": floats(*bias, 0, 0, 0)}))
+
+
+def push(policy):
+    return pytest.approx(2 * np.arctanh(policy(np.zeros(INPUTS, np.float32))[0] / 2), abs=1e-6)
 
 
 class Listener:
@@ -47,7 +53,7 @@ class Listener:
         if isinstance(message, Ping):
             return Pong(SPEC, "e", "abc")
         if isinstance(message, Join):
-            self.turns += message.turn is None
+            self.turns += message.connection_id is None
             return Welcome(0, 0, [], weights(1, 0.25), "abc", self.turns - 1)
         if isinstance(self.reply, Ack):
             self.ticks.append(message.tick.index)
@@ -61,7 +67,7 @@ def learner():
 
 @pytest.fixture
 def policy():
-    return ResidualPolicy(SPEC, FEATURES, ResidualConfig())
+    return NumpyResidual(ResidualConfig(), INPUTS, 2)
 
 
 @pytest.fixture
@@ -84,20 +90,19 @@ def test_weights_are_swapped_only_when_the_loop_asks_and_bad_ones_never(learner,
         learner.reply = Ack(0, True, weights(2, 0.5))
         link.send(make_tick())
         until(lambda: learner.ticks)
-        assert (policy.version, policy.net[-1].bias[0]) == (1, 0.25)
+        assert (policy.version, push(policy)) == (1, 0.25)
         assert link.done(0)
         assert not link.done(1), "a late done must not end the next episode"
-        good, learner.reply = weights_of(policy), Ack(0, False, bad)
+        learner.reply = Ack(0, False, bad)
         link.send(make_tick(1))
         link.done(0)
-    assert policy.version == 2
-    assert all(np.array_equal(good[name], array) for name, array in weights_of(policy).items())
+    assert (policy.version, push(policy)) == (2, 0.5)
     assert "version 2 stays" in caplog.text
 
 
 def test_a_new_encoder_and_its_residual_wait_for_the_end_of_the_episode(learner, join, policy):
     part = fitted_part(FittedEncoder(SPEC, FittedConfig(pixels=16)))
-    residual = load_corrector(Bundle(SPEC, {FITTED: part}), ResidualConfig()).policy
+    residual = load_residual(Bundle(SPEC, {FITTED: part}), ResidualConfig())
     encoder = EncoderWeights(part.config, residual_part(residual).config, part.content)
     with serving(learner) as address, closing(join(address, lockstep=True)) as link:
         for index, sent in enumerate([encoder, None]):
@@ -105,9 +110,9 @@ def test_a_new_encoder_and_its_residual_wait_for_the_end_of_the_episode(learner,
             link.send(make_tick(index))
             link.done(0)
         assert link.version == policy.version == 1
-        corrector = link.new_corrector()
-        assert (corrector.encoder_version, corrector.policy.version) == (part.version, 8)
-        assert link.new_corrector() is None
+        controller = link.new_controller()
+        assert (controller.encoder_version, controller.policy.version) == (part.version, 8)
+        assert link.new_controller() is None
 
 
 def test_a_busy_learner_blocks_nothing_and_loses_nothing(learner, join):
@@ -151,9 +156,9 @@ def test_a_learner_that_cannot_store_pauses_the_robot_with_its_reason(learner, j
     with serving(learner) as address, closing(join(address)) as link:
         learner.reply = Stalled("has no room")
         link.send(make_tick())
-        until(lambda: "has no room" in link.hindrance())
+        until(lambda: "has no room" in link.blocked_reason())
         learner.reply = Ack(0, False, None)
-        until(lambda: not link.hindrance() and delivered(link))
+        until(lambda: not link.blocked_reason() and delivered(link))
     assert learner.ticks == [0]
 
 
@@ -164,7 +169,7 @@ def test_practice_stops_once_the_weights_are_too_stale(learner, join):
         assert not link.overdue()
         link.send(make_tick())
         until(link.overdue)
-        assert "waiting for the learner" in link.hindrance()
+        assert "waiting for the learner" in link.blocked_reason()
 
 
 def test_an_actor_with_another_encoder_does_not_join(learner, policy):

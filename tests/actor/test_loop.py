@@ -1,27 +1,24 @@
 import numpy as np
 import pytest
 
-from robot_rl.actor.chunks import BaseActions
+from robot_rl.actor.base_policy import BasePolicyClient
 from robot_rl.actor.config import ActorConfig
 from robot_rl.actor.episode import Episode
-from robot_rl.actor.loop import Actor, Pilot
+from robot_rl.actor.loop import Actor, PolicyStack
 from robot_rl.actor.safety import SafetyConfig
 from robot_rl.core.clock import LockstepClock
 from robot_rl.core.motion import MotionModel
-from robot_rl.policies.loading import load_corrector
-from robot_rl.policies.residual import ResidualConfig
-from tests.fakes import Chunks, Hand, Recorder, Slider, floats, slider_bundle
+from tests.fakes import Chunks, Operator, Recorder, Slider, floats, pushing_controller, slider_bundle
 
 
 def run(hand=None, chunks=None, learner=None, bias=0.0, robot=None, demonstration=False, **faults):
     robot = robot or Slider(LockstepClock(), **faults)
     chunks, learner = chunks or Chunks(3), learner or Recorder()
-    corrector = load_corrector(slider_bundle(), ResidualConfig())
-    corrector.policy.net[-1].bias.data[0] = bias
+    controller = pushing_controller(slider_bundle(), [bias])
     config = ActorConfig(delay=chunks.delay, max_ticks=24, exploration=0.0)
-    base = BaseActions(config, MotionModel(robot.spec), chunks, chunks.delay)
-    actor = Actor(config, SafetyConfig(), robot, robot.clock, Pilot(base, corrector))
-    actor.run(Episode(0, 0, demonstration, Hand(hand or {}), learner))
+    base = BasePolicyClient(config, MotionModel(robot.spec), chunks, chunks.delay)
+    actor = Actor(config, SafetyConfig(), robot, robot.clock, PolicyStack(base, controller))
+    actor.run(Episode(0, 0, demonstration, Operator(hand or {}), learner))
     assert [tick.executed for tick in learner.ticks if tick.executed] == robot.commands
     return learner.ticks
 

@@ -3,12 +3,12 @@
 import pytest
 
 from robot_rl.actor.config import ActorConfig
+from robot_rl.actor.cropping import CroppedRobot
 from robot_rl.actor.episode import Episode
 from robot_rl.actor.loop import Actor
 from robot_rl.actor.safety import SafetyConfig
-from robot_rl.actor.view import View
 from robot_rl.core.clock import LockstepClock
-from tests.fakes import Hand, Slider, floats
+from tests.fakes import Operator, Slider, floats
 
 STRIDE, HOLD = [0.125, 0.25], [0, 0.25]
 
@@ -33,15 +33,17 @@ class Pausing:
 
 
 def run(robot, dry_run=False, **episode):
-    actor = Actor(ActorConfig(max_ticks=1), SafetyConfig(dry_run=dry_run), View(robot, {}), robot.clock, None)
-    actor.run(Episode(0, 0, **{"teleop": Hand({0: floats(*STRIDE)})} | episode))
+    actor = Actor(
+        ActorConfig(max_ticks=1), SafetyConfig(dry_run=dry_run), CroppedRobot(robot, {}), robot.clock, None
+    )
+    actor.run(Episode(0, 0, **{"teleop": Operator({0: floats(*STRIDE)})} | episode))
     return robot.commands
 
 
 def test_it_rests_before_the_operator_is_asked_for_a_verdict():
     robot = Walker(LockstepClock())
 
-    class Judging(Hand):
+    class Judging(Operator):
         def verdict(self):
             robot.commands.append("verdict")
 

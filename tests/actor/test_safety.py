@@ -49,8 +49,8 @@ def test_no_actions_break_a_limit(actions):
 def test_what_is_sent_and_why(action, observation, command, violations):
     safety = layer()
     safety.clear(floats(0.1, 0.25), seen(0, 0, 0.5), 0.0)  # A hold must keep this grip.
-    cleared = safety.clear(floats(*action), observation, 0.0)
-    assert (tuple(cleared.command), cleared.violations) == (command, violations)
+    safe = safety.clear(floats(*action), observation, 0.0)
+    assert (tuple(safe.command), safe.violations) == (command, violations)
 
 
 def test_nothing_is_sent_before_the_first_sound_observation():

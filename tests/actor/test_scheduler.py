@@ -16,7 +16,7 @@ def play(mode, latencies, guess, ticks=60, voids=()):
     due, played = [], []
     for tick in range(ticks):
         if tick in voids:
-            scheduler.void()
+            scheduler.flush()
         for first in (True, False):
             for _, request in [entry for entry in due if entry[0] == tick]:
                 scheduler.receive(tick, request.chunk, np.array([[request.start + k, 0] for k in range(8)]))
@@ -36,7 +36,7 @@ def test_an_action_runs_on_its_own_tick_and_never_outlives_a_void(mode, latencie
     for tick, queued in enumerate(played):
         if queued:
             assert queued.action[0] == tick or mode == "sync" or not played[queued.asked], "unless at rest"
-            assert not any(queued.asked < void <= tick for void in voids)
+            assert not any(queued.asked < flush <= tick for flush in voids)
 
 
 @pytest.mark.parametrize("latency", range(9))

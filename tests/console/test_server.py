@@ -5,21 +5,21 @@ import aiohttp
 import httpx
 import pytest
 
-from robot_rl.console.desk import ConsoleConfig, Desk
 from robot_rl.console.server import serve_console
+from robot_rl.console.state import ConsoleConfig, ConsoleState
 from robot_rl.core.errors import InputError
 from tests.fakes import images
 from tests.waiting import until
 
 
 @pytest.fixture
-def desk():
-    return Desk(10, ["dx"], "robot")
+def console():
+    return ConsoleState(10, ["dx"], "robot")
 
 
 @pytest.fixture
-def address(desk):
-    with serve_console(desk, ConsoleConfig()) as address:
+def address(console):
+    with serve_console(console, ConsoleConfig()) as address:
         yield address
 
 
@@ -54,13 +54,13 @@ def test_a_tunnel_may_change_the_port_but_another_page_on_this_machine_is_foreig
         talk(address, None, origin="http://127.0.0.1:9")
 
 
-def test_a_browser_that_does_not_ask_is_sent_nothing_and_then_gets_the_newest(address, desk):
+def test_a_browser_that_does_not_ask_is_sent_nothing_and_then_gets_the_newest(address, console):
     async def conversation(socket):
         for brightness in range(200):
-            desk.images = images(brightness)
+            console.images = images(brightness)
         with pytest.raises(TimeoutError):
             await socket.receive(0.2)
-        desk.stopped = True
+        console.stopped = True
         await socket.send_json({"type": "look"})
         return await socket.receive_json(timeout=30)
 
@@ -68,13 +68,13 @@ def test_a_browser_that_does_not_ask_is_sent_nothing_and_then_gets_the_newest(ad
     assert (snapshot["stopped"], list(snapshot["frames"])) == (True, ["eye"])
 
 
-def test_a_hand_that_steers_by_an_old_picture_is_lost(address, desk):
+def test_a_hand_that_steers_by_an_old_picture_is_lost(address, console):
     async def conversation(socket):
         await socket.send_json({"type": "hand", "engaged": True, "seen": time.monotonic() + 60})
         await socket.send_json({"type": "hand", "engaged": True, "seen": time.monotonic() - 2})
 
     talk(address, conversation)
-    assert until(lambda: desk.hand(0).lost)
+    assert until(lambda: console.hand(0).lost)
 
 
 @pytest.mark.parametrize(
@@ -87,17 +87,17 @@ def test_a_hand_that_steers_by_an_old_picture_is_lost(address, desk):
     ],
     ids=["not JSON", "axis", "verb", "long instruction"],
 )
-def test_a_bad_message_closes_its_socket_and_does_nothing(address, desk, text):
+def test_a_bad_message_closes_its_socket_and_does_nothing(address, console, text):
     async def conversation(socket):
         await socket.send_str(text)
         return await socket.receive(30)
 
     assert talk(address, conversation).data == 1008
-    assert not desk.orders
-    assert not desk.hand(0).engaged
+    assert not console.commands
+    assert not console.hand(0).engaged
 
 
-def test_a_port_in_use_is_named(address, desk):
+def test_a_port_in_use_is_named(address, console):
     port = httpx.URL(address).port
     with pytest.raises(InputError, match=f"cannot listen on 127.0.0.1:{port}"):
-        serve_console(desk, ConsoleConfig(port=port)).__enter__()
+        serve_console(console, ConsoleConfig(port=port)).__enter__()

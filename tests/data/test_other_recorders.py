@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from robot_rl.cli.main import main
 from robot_rl.core.errors import InputError
 from robot_rl.core.fit import unit_mismatch
-from robot_rl.data.dataset import read_dataset
+from robot_rl.data.lerobot.dataset import read_dataset
 from robot_rl.data.logs import open_logs
 from tests.data.layouts import EYE, LENGTHS, change_info, change_rows, identify, write_dataset
 from tests.fakes import SPEC, Joints

@@ -11,7 +11,7 @@ import pytest
 from huggingface_hub import constants
 
 from robot_rl.core.errors import InputError
-from robot_rl.data.dataset_metadata import MAX_TEXT_BYTES
+from robot_rl.data.lerobot.info import MAX_TEXT_BYTES
 from robot_rl.data.recordings import open_recordings
 from tests.data.layouts import (
     EYE,

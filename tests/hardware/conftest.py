@@ -3,7 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from robot_rl.hardware import camera_sources, input_device
+from robot_rl.hardware import input_device
+from robot_rl.hardware.cameras import sources
 from tests.hardware.benches import Webcam
 
 
@@ -37,7 +38,7 @@ def webcam(monkeypatch, tmp_path, opened):
         return made.setdefault(str(tmp_path / name), Webcam(tmp_path / name, pictures))
 
     monkeypatch.setattr(cv2, "VideoCapture", capture)
-    monkeypatch.setattr(camera_sources, "monotonic", lambda: 1000.0)
+    monkeypatch.setattr(sources, "monotonic", lambda: 1000.0)
     yield make
     for camera in made.values():
         camera.unplug()

@@ -12,8 +12,8 @@ import pytest
 from robot_rl.core.clock import LockstepClock
 from robot_rl.core.errors import InputError
 from robot_rl.core.spec import Camera
-from robot_rl.hardware import camera_config, cameras
-from robot_rl.hardware.cameras import describe_cameras, open_cameras
+from robot_rl.hardware.cameras import config, reader
+from robot_rl.hardware.cameras.reader import describe_cameras, open_cameras
 from tests.waiting import until
 
 SIZE = {"width": 8, "height": 6, "resolution": [32, 24]}
@@ -33,7 +33,7 @@ def actor():
 
 
 @pytest.fixture
-def rig(actor, opened):
+def runtime(actor, opened):
     def build(options=None, **webcams):
         config = {name: {"device": str(w.path), **SIZE, **(options or {})} for name, w in webcams.items()}
         return opened(open_cameras(config, actor))
@@ -41,8 +41,8 @@ def rig(actor, opened):
     return build
 
 
-def seen(rig, name="front"):
-    images, captured_at = rig.read()
+def seen(runtime, name="front"):
+    images, captured_at = runtime.read()
     return images[name][0, 0, 1], captured_at
 
 
@@ -54,7 +54,7 @@ def test_describing_opens_nothing():
 
 @pytest.mark.parametrize("device", [0, "2", "/dev/video0", "//dev/./video12", "video0"])
 def test_an_id_that_a_reboot_can_change_is_refused_with_the_stable_ones(device, monkeypatch, tmp_path):
-    monkeypatch.setattr(camera_config, "_LINKS", tmp_path)
+    monkeypatch.setattr(config, "_LINKS", tmp_path)
     for link in "by-id/usb-a-video-index0", "by-id/usb-a-video-index1", "by-path/pci-b-video-index0":
         (tmp_path / link).parent.mkdir(exist_ok=True)
         (tmp_path / link).touch()
@@ -82,15 +82,15 @@ def test_a_bad_table_is_refused(config, message):
         describe_cameras(config)
 
 
-def test_no_cameras_are_never_stale(rig, actor):
-    none = rig()
+def test_no_cameras_are_never_stale(runtime, actor):
+    none = runtime()
     actor.sleep_until(7)
     assert none.read() == ({}, 7)
 
 
-def test_frames_are_rgb_at_the_size_of_the_spec(rig, webcam):
+def test_frames_are_rgb_at_the_size_of_the_spec(runtime, webcam):
     front = webcam("front", [picture(9)])
-    whole = rig({"fourcc": "MJPG", "fps": 15}, front=front)
+    whole = runtime({"fourcc": "MJPG", "fps": 15}, front=front)
     image = whole.read()[0]["front"]
     assert whole.specs == (Camera("front", 8, 6),)
     assert (image.shape, image.dtype) == ((6, 8, 3), np.uint8)
@@ -103,14 +103,14 @@ def test_frames_are_rgb_at_the_size_of_the_spec(rig, webcam):
     ]
 
 
-def test_a_crop_is_in_the_sensors_pixels(rig, webcam):
-    images, _ = rig({"crop": [20, 0, 32, 9]}, front=webcam("front", [picture(9)])).read()
+def test_a_crop_is_in_the_sensors_pixels(runtime, webcam):
+    images, _ = runtime({"crop": [20, 0, 32, 9]}, front=webcam("front", [picture(9)])).read()
     assert (images["front"] == (0, 9, 200)).all()
 
 
-def test_the_oldest_camera_dates_the_reading_and_a_silent_one_does_not_block(rig, webcam, actor):
+def test_the_oldest_camera_dates_the_reading_and_a_silent_one_does_not_block(runtime, webcam, actor):
     front, wrist = (webcam(name, [picture(1), picture(2)]) for name in ("front", "wrist"))
-    both = rig(front=front, wrist=wrist)
+    both = runtime(front=front, wrist=wrist)
     actor.sleep_until(3)
     front.advance()
     assert (seen(both), seen(both, "wrist")) == ((2, 0), (1, 0))
@@ -119,36 +119,36 @@ def test_the_oldest_camera_dates_the_reading_and_a_silent_one_does_not_block(rig
     assert seen(both, "wrist") == (2, 3)
 
 
-def test_a_frame_that_waited_in_the_kernel_is_dated_by_its_stamp(rig, webcam, actor):
+def test_a_frame_that_waited_in_the_kernel_is_dated_by_its_stamp(runtime, webcam, actor):
     front = webcam("front", [picture(1), picture(2)])
     front.stamp = 999.99
-    one = rig(front=front)
+    one = runtime(front=front)
     actor.sleep_until(20)
     front.stamp = 992
     front.advance()
     assert seen(one) == (2, 12)
 
 
-def test_a_frozen_picture_stays_stale_also_after_reopening(rig, webcam, actor, monkeypatch):
-    monkeypatch.setattr(cameras, "_REPEATS", 3)
+def test_a_frozen_picture_stays_stale_also_after_reopening(runtime, webcam, actor, monkeypatch):
+    monkeypatch.setattr(reader, "_REPEATS", 3)
     front = webcam("front", [picture(1)] * 9)
-    one = rig(front=front)
+    one = runtime(front=front)
     actor.sleep_until(5)
     front.advance(4)
     assert (seen(one), front.opens) == ((1, 0), 2)
 
 
-def test_a_covered_lens_is_not_a_frozen_picture(rig, webcam, actor):
+def test_a_covered_lens_is_not_a_frozen_picture(runtime, webcam, actor):
     front = webcam("front", [np.zeros((24, 32, 3), np.uint8)] * 2)
-    one = rig(front=front)
+    one = runtime(front=front)
     actor.sleep_until(5)
     front.advance()
     assert seen(one) == (0, 5)
 
 
-def test_an_unplugged_camera_goes_stale_is_let_go_and_returns(rig, webcam, actor):
+def test_an_unplugged_camera_goes_stale_is_let_go_and_returns(runtime, webcam, actor):
     front = webcam("front", [picture(1), picture(2), picture(3)])
-    one = rig(front=front)
+    one = runtime(front=front)
     front.advance()
     front.unplug()
     actor.sleep_until(5)
@@ -159,20 +159,20 @@ def test_an_unplugged_camera_goes_stale_is_let_go_and_returns(rig, webcam, actor
     assert seen(one) == (1, 5)
 
 
-def test_a_camera_of_another_resolution_is_refused_and_let_go(rig, webcam):
+def test_a_camera_of_another_resolution_is_refused_and_let_go(runtime, webcam):
     front = webcam("front", [picture(1)])
     with pytest.raises(InputError, match=r"'front' gives \[32, 24\], not \[640, 480\]"):
-        rig({"resolution": [640, 480]}, front=front)
+        runtime({"resolution": [640, 480]}, front=front)
     assert not front.captures
 
 
-def test_what_is_absent_or_no_camera_is_refused_by_opencvs_own_v4l2(rig, tmp_path):
+def test_what_is_absent_or_no_camera_is_refused_by_opencvs_own_v4l2(runtime, tmp_path):
     device = SimpleNamespace(path=tmp_path / "front")
     with pytest.raises(InputError, match=r"cannot open the camera 'front': there is no .*front; "):
-        rig(front=device)
+        runtime(front=device)
     device.path.touch()
     with pytest.raises(InputError, match="is no camera"):
-        rig(front=device)
+        runtime(front=device)
 
 
 def test_a_realsense_is_opened_by_its_serial_number_and_returns(actor, opened, monkeypatch):
@@ -198,7 +198,7 @@ def test_a_realsense_is_opened_by_its_serial_number_and_returns(actor, opened, m
     assert sdk.config.enable_device.call_args.args[1] == "0123"
     sdk.config.return_value.enable_stream.assert_called_with(sdk.stream.color, 32, 24, sdk.format.rgb8, 30)
     assert one.read()[0]["wrist"][0, [0, -1]][:, [0, 2]].tolist() == [[200, 0], [0, 200]]
-    monkeypatch.setattr("robot_rl.hardware.camera_sources._PATIENCE", 0.2)
+    monkeypatch.setattr("robot_rl.hardware.cameras.sources._PATIENCE", 0.2)
     newest = seen(one, "wrist")
     until(lambda: seen(one, "wrist") != newest)
     plugged.clear()

@@ -19,8 +19,8 @@ from robot_rl.core.spec import require_match
 from robot_rl.hardware.franka.arm import ArmState, from_pose, to_pose
 from robot_rl.hardware.franka.config import FrankaConfig
 from robot_rl.hardware.franka.robot import Franka
-from robot_rl.recipes.reading import load_recipe
-from tests.fakes import Hand, Recorder, floats
+from robot_rl.recipes.loader import load_recipe
+from tests.fakes import Operator, Recorder, floats
 
 START = [0.5, 0.0, 0.19]
 
@@ -73,7 +73,7 @@ def ready(**options):
 
 def episode(robot, arm, actions, dry_run=False):
     actor = Actor(ActorConfig(max_ticks=20), SafetyConfig(dry_run=dry_run), robot, arm.clock, None)
-    actor.run(Episode(0, 0, True, Hand(actions), recorder := Recorder()))
+    actor.run(Episode(0, 0, True, Operator(actions), recorder := Recorder()))
     return recorder.ticks
 
 

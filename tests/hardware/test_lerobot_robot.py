@@ -20,7 +20,7 @@ from robot_rl.core.spec import require_match
 from robot_rl.hardware import input_device, lerobot_robot
 from robot_rl.hardware.lerobot_robot import LeRobotRobot
 from robot_rl.hardware.lerobot_teleop import LeRobotTeleop
-from robot_rl.recipes.reading import load_recipe
+from robot_rl.recipes.loader import load_recipe
 from tests.hardware.benches import JOINTS, POSITIONS, Servos, calibrate
 from tests.waiting import until
 

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
 
-from robot_rl.core.go2 import JOINTS, LEGS, RATE_HZ, STAND
-from robot_rl.core.go2_state import Go2State, Readings
+from robot_rl.robots.go2 import JOINTS, LEGS, RATE_HZ, STAND
+from robot_rl.robots.go2_state import Go2State, Readings
 
 TARGETS = STAND + 0.25 * np.eye(13, 12, -1, np.float32)
 HEIGHT, TILT, SPIN = 0.5, {"roll": 0.1, "pitch": -0.2, "yaw": 1.0}, {"roll": -0.3, "pitch": 0.5, "yaw": 0.8}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from robot_rl.core.go2 import COLUMNS, JOINTS, LEGS, STAND
+from robot_rl.robots.go2 import COLUMNS, JOINTS, LEGS, STAND
 from robot_rl.sim.isaac.worlds import GO2
 from tests.isaac import drop
 from tests.isaac.running import OURS, json_of, opened, time_out

@@ -1,8 +1,8 @@
 import pytest
 from msgspec.structs import replace
 
-from robot_rl.recipes.reading import load_recipe
-from robot_rl.recipes.servers import open_learner
+from robot_rl.recipes.loader import load_recipe
+from robot_rl.runtime.learner import open_learner
 from tests.fakes import slider_bundle
 from tests.learner.fakes import join, play
 

@@ -7,11 +7,14 @@ import pytest
 from msgspec.structs import replace
 
 from robot_rl.core.errors import InputError
+from robot_rl.core.types import Outcome
 from robot_rl.data.store import EpisodeStore
-from robot_rl.learner.chores import Chore
-from robot_rl.recipes.reading import load_recipe
-from robot_rl.recipes.servers import open_learner
-from robot_rl.transport.messages import Ack, Refusal, TickReport
+from robot_rl.learner.throttling import ThrottledTask
+from robot_rl.policies.fast_path.encoders import load_encoder
+from robot_rl.recipes.loader import load_recipe
+from robot_rl.rl.targets import ReturnConfig
+from robot_rl.runtime.learner import open_learner
+from robot_rl.transport.messages import Ack, OutcomeReport, Refusal, TickReport
 from tests.fakes import FEATURES, images, make_tick
 from tests.learner.fakes import Brightness, join, play
 
@@ -22,7 +25,7 @@ def with_learner(recipe, **changes):
 
 def drawn(learner):
     """The marks of the practice episodes that replay gives, having checked that no return leaves its own."""
-    batch = learner.learner._experience.replay.sample(512, 4, 0.9, 0.5, 0.5)
+    batch = learner.learner.buffer.replay.sample(512, ReturnConfig(4, 0.9, 0.5, 0.5))
     assert batch.observed[:, 0].equal(batch.next_observed[:, 0])
     return set(batch.observed[batch.human == 0, 0].tolist())
 
@@ -34,7 +37,7 @@ def test_replay_keeps_the_demonstrations_and_the_newest_practice_and_the_store_a
         for episode in range(7):
             play(learner, episode, [0, 100, 250, 250], True, True, features=[float(episode)] * FEATURES)
         assert drawn(learner) == {5, 6}
-        assert learner.learner._experience.replay.sample(8, 1, 0.9, 0.5, 0.5).human.any()
+        assert learner.learner.buffer.replay.sample(8, ReturnConfig(1, 0.9, 0.5, 0.5)).human.any()
         assert isinstance(learner.respond(b"a", TickReport(make_tick(1, episode=1))), Ack)
     with open_learner(recipe, tmp_path / "run") as learner:
         assert drawn(learner) == {5, 6}
@@ -55,7 +58,7 @@ def test_a_resumed_learner_embeds_only_the_episode_that_was_cut_off(recipe, tmp_
         first.respond(b"a", TickReport(make_tick(episode=1, instruction="stop")))
     monkeypatch.setattr(Brightness, "watch", watch)
     with open_learner(recipe, tmp_path / "other") as second:
-        assert second.learner._experience.replay.ready()
+        assert second.learner.buffer.replay.ready()
     assert watched == ["stop"]
 
 
@@ -84,13 +87,14 @@ def test_reused_features_embed_as_the_frames_would(recipe, tmp_path):
         default = with_learner(replace(recipe, reward=load_recipe("debug").reward), reuse_features=reuse)
         with open_learner(default, tmp_path / str(reuse)) as learner:
             join(learner, recipe)
-            backbone = learner.learner._labeller.model._backbone
             for index, brightness in enumerate((0, 128)):
                 tick = make_tick(index, brightness, episode=1)
-                features = backbone._encoder.encode(images(brightness), "go").tolist()
+                features = load_encoder(recipe.load_bundle()).encode(images(brightness), "go").tolist()
                 frames = {} if reuse else tick.frames
                 learner.respond(b"a", TickReport(replace(tick, features=features, frames=frames)))
-            return np.array(learner.learner._labeller._seen["robot", 1].embeddings)
+            learner.respond(b"a", OutcomeReport(Outcome("robot", 1, False, 1, 0, False, False)))
+        with closing(EpisodeStore(tmp_path / str(reuse) / "episodes.sqlite")) as store:
+            return store.embeddings("robot", 1)
 
     assert embeddings(True) == pytest.approx(embeddings(False), abs=1e-5)
     with (
@@ -103,7 +107,7 @@ def test_reused_features_embed_as_the_frames_would(recipe, tmp_path):
 def test_a_chore_waits_until_it_is_within_its_share_of_the_time(monkeypatch):
     now = [0.0]
     monkeypatch.setattr("time.monotonic", lambda: now[0])
-    chore, ran = Chore(lambda: now.insert(0, now[0] + 1), share=0.25), []
+    chore, ran = ThrottledTask(lambda: now.insert(0, now[0] + 1), share=0.25), []
     for now[0] in (0.0, 3.9, 4.0):
         chore.due = True
         ran.append(chore.run(regardless=False))

@@ -5,8 +5,8 @@ from threading import Event
 import pytest
 
 from robot_rl.data.store import EpisodeStore
-from robot_rl.recipes.reading import load_recipe
-from robot_rl.recipes.servers import open_learner
+from robot_rl.recipes.loader import load_recipe
+from robot_rl.runtime.learner import open_learner
 from robot_rl.transport.messages import TickReport
 from tests.fakes import make_tick, slider_bundle
 from tests.learner.fakes import Brightness, join, play

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from robot_rl.data.arrays import read_arrays
 from robot_rl.data.bundle import Bundle
-from robot_rl.learner import seeing
-from robot_rl.recipes.reading import load_recipe
-from robot_rl.recipes.servers import open_learner
+from robot_rl.learner import encoder_fitter
+from robot_rl.recipes.loader import load_recipe
+from robot_rl.runtime.learner import open_learner
 from robot_rl.transport.messages import Poll, TickReport
 from tests.fakes import make_tick, slider_bundle
 from tests.learner.fakes import join, play
@@ -52,8 +52,8 @@ def learner(recipe, tmp_path):
 
 
 def test_acknowledgements_and_done_come_while_a_fit_is_under_way(learner, monkeypatch):
-    allowed, fit = Event(), seeing.fit
-    monkeypatch.setattr(seeing, "fit", lambda *arguments: allowed.wait(30) and fit(*arguments))
+    allowed, fit = Event(), encoder_fitter.fit
+    monkeypatch.setattr(encoder_fitter, "fit", lambda *arguments: allowed.wait(30) and fit(*arguments))
     play(learner, 1, [0, 10, 20], False)
     acks = [learner.respond(b"a", TickReport(make_tick(i, b, episode=2))) for i, b in enumerate([0, 250])]
     assert [(ack.done, ack.fitting) for ack in acks] == [(False, True), (True, True)]
@@ -62,21 +62,21 @@ def test_acknowledgements_and_done_come_while_a_fit_is_under_way(learner, monkey
 
 
 def test_a_refit_replaces_the_features_in_replay(learner):
-    before = learner.learner._experience.replay.observed(np.arange(8)).copy()
+    before = learner.learner.buffer.replay.observed(np.arange(8)).copy()
     play(learner, 1, [0, 10, 20], False)
     fitted(learner)
-    after = learner.learner._experience.replay.observed(np.arange(8))
+    after = learner.learner.buffer.replay.observed(np.arange(8))
     assert (before != after).any(axis=1).all()
 
 
 @pytest.mark.parametrize("damage", [np.nan, 100.0])
 def test_a_refit_that_fails_its_check_never_reaches_the_robot(learner, monkeypatch, caplog, damage):
-    def spoiled(*arguments, fit=seeing.fit):
+    def spoiled(*arguments, fit=encoder_fitter.fit):
         encoder, losses = fit(*arguments)
         encoder.head[-1].bias.data[:] = -damage
         return encoder, losses
 
-    monkeypatch.setattr(seeing, "fit", spoiled)
+    monkeypatch.setattr(encoder_fitter, "fit", spoiled)
     with caplog.at_level("INFO"):
         play(learner, 1, [100] * 90, True)
         assert fits(fitted(learner)) == []
@@ -88,8 +88,8 @@ def test_a_resumed_run_has_its_encoder_and_the_same_features(recipe, tmp_path):
         join(learner, recipe)
         play(learner, 0, DEMONSTRATION, True)
         [weights] = fitted(learner)
-        before = learner.learner._experience.replay.observed(np.arange(8))
+        before = learner.learner.buffer.replay.observed(np.arange(8))
     with open_learner(recipe, tmp_path / "run") as learner:
         assert join(learner, recipe).weights == weights
-        assert learner.learner._experience.replay.observed(np.arange(8)) == pytest.approx(before, abs=1e-5)
+        assert learner.learner.buffer.replay.observed(np.arange(8)) == pytest.approx(before, abs=1e-5)
     assert Bundle.load(tmp_path / "run/bundle").parts["fitted_encoder"].content == weights.encoder.safetensors

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from robot_rl.core.errors import InputError
 from robot_rl.core.types import Outcome
 from robot_rl.data.store import EpisodeStore
-from robot_rl.recipes.servers import open_learner
+from robot_rl.rl.targets import ReturnConfig
+from robot_rl.runtime.learner import open_learner
 from robot_rl.transport.messages import PROTOCOL, Amendment, Describe, Join, Ping, TickReport
 from tests.fakes import SPEC, make_tick, slider_bundle
 from tests.learner.fakes import join, play
@@ -81,7 +82,7 @@ def test_resume_restores_the_weights_the_reward_model_and_the_counts(recipe, tmp
         play(learner, 1, [0, 180, 180], False, terminated=True)
         before = join(learner, recipe)
     with caplog.at_level("INFO"), open_learner(recipe, tmp_path / "run") as learner:
-        assert join(learner, recipe) == replace(before, turn=before.turn + 1)
+        assert join(learner, recipe) == replace(before, connection_id=before.connection_id + 1)
         assert not any(play(learner, 2, [0, 180, 180], False))
     assert (
         before.next_episode,
@@ -152,8 +153,8 @@ def test_an_amended_verdict_is_stored_and_relabels_the_episode(learner, tmp_path
 
 def test_a_discarded_episode_teaches_nothing_until_it_is_restored(learner):
     def drawn():
-        batch = learner.learner._experience.replay.sample(64, 1, 0.9, 0.5, 0.5)
-        return bool((batch.human == 0).any()), bool(batch.winning.any())
+        batch = learner.learner.buffer.replay.sample(64, ReturnConfig(1, 0.9, 0.5, 0.5))
+        return bool((batch.human == 0).any()), bool(batch.self_imitation_mask.any())
 
     play(learner, 1, [0, 10, 20], True)
     assert drawn() == (True, True)
@@ -168,7 +169,7 @@ def test_without_replay_demonstrations_teach_only_the_reward(recipe, tmp_path):
     with open_learner(replace(recipe, help=replace(recipe.help, replay=False)), tmp_path / "run") as learner:
         join(learner, recipe)
         play(learner, 0, [0, 100, 250, 250], True)
-        assert not learner.learner._experience.replay.ready()
+        assert not learner.learner.buffer.replay.ready()
         assert play(learner, 1, [0, 200, 200], True)[-1]
 
 

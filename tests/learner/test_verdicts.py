@@ -6,7 +6,8 @@ from msgspec.structs import replace
 from robot_rl.core.types import Outcome
 from robot_rl.data.bundle import Bundle
 from robot_rl.data.store import EpisodeStore
-from robot_rl.recipes.servers import open_learner
+from robot_rl.rl.targets import ReturnConfig
+from robot_rl.runtime.learner import open_learner
 from robot_rl.transport.messages import OutcomeReport, TickReport
 from tests.fakes import make_tick
 from tests.learner.fakes import join, play
@@ -18,7 +19,7 @@ def stored_done(tmp_path, episode):
 
 
 def batch(learner):
-    return learner.learner._experience.replay.sample(256, 1, 0.9, 0.0, 0.5)
+    return learner.learner.buffer.replay.sample(256, ReturnConfig(1, 0.9, 0.0, 0.5))
 
 
 def test_a_verdict_overrides_the_model_and_no_refit_undoes_it(learner, tmp_path):

@@ -4,8 +4,8 @@ import safetensors.numpy
 
 from robot_rl.core.errors import InputError
 from robot_rl.data.bundle import Bundle
-from robot_rl.policies.encoders.resnet import RESNET
-from robot_rl.policies.loading import load_encoder, resnet_part
+from robot_rl.policies.fast_path.encoders import load_encoder
+from robot_rl.policies.fast_path.resnet import RESNET, resnet_part
 from tests.fakes import SPEC, images
 
 

@@ -3,9 +3,10 @@ import pytest
 
 from robot_rl.core.spec import ActionChannel, Camera, RobotSpec, StateChannel
 from robot_rl.data.bundle import Bundle
-from robot_rl.policies.encoders.fitted import FittedConfig, FittedEncoder
-from robot_rl.policies.loading import FITTED, fitted_part, load_corrector
-from robot_rl.policies.residual import ResidualConfig
+from robot_rl.policies.encoders.fitted import FittedEncoder
+from robot_rl.policies.fast_path.controller import load_controller
+from robot_rl.policies.loading import fitted_part
+from robot_rl.policies.parts import FITTED, FittedConfig, ResidualConfig
 
 ARM = RobotSpec(
     "arm",
@@ -22,12 +23,12 @@ STATES = np.stack([np.arange(20.0, 80.0), np.repeat([90.0, 10.0], 30)], axis=1).
 """The elbow turns by a degree a tick, and the gripper closes at once."""
 
 
-def corrector(drives, **config):
+def controller(drives, **config):
     encoder = FittedEncoder(ARM, FittedConfig(pixels=16, **config))
     encoder.units.measure(STATES[:-1], STATES[1:])
     encoder.drives.fill_(drives)
     encoder.head[-1].bias.data[:] = 50
-    return load_corrector(Bundle(ARM, {FITTED: fitted_part(encoder)}), ResidualConfig())
+    return load_controller(Bundle(ARM, {FITTED: fitted_part(encoder)}), ResidualConfig())
 
 
 def correction(made):
@@ -36,14 +37,14 @@ def correction(made):
 
 
 def test_a_joint_counts_from_its_setpoint_and_a_gripper_over_its_span():
-    units = corrector(False).encoder.units
+    units = controller(False).encoder.units
     assert units.action(STATES[0], np.array([22, 10])).tolist() == [2, -1]
     assert units.command(STATES[0], np.array([2, -1])).tolist() == [22, 10]
 
 
 def test_exploration_is_sized_by_the_demonstrations_unless_it_is_given():
     def deviation(given):
-        noise = corrector(False).noise(given, np.random.default_rng(0))
+        noise = controller(False).noise(given, np.random.default_rng(0))
         return np.std([next(noise)[0] for _ in range(4000)])
 
     assert deviation(None) == pytest.approx(0.015, rel=0.2)
@@ -51,12 +52,12 @@ def test_exploration_is_sized_by_the_demonstrations_unless_it_is_given():
 
 
 def test_a_wild_head_moves_no_faster_than_the_demonstrations_and_only_once_it_drives():
-    assert correction(corrector(False)).tolist() == [0, 0]
-    assert correction(corrector(True))[0] == pytest.approx(1)
-    assert correction(corrector(True, reach=0.001))[0] == pytest.approx(0.18)
+    assert correction(controller(False)).tolist() == [0, 0]
+    assert correction(controller(True))[0] == pytest.approx(1)
+    assert correction(controller(True, reach=0.001))[0] == pytest.approx(0.18)
 
 
 def test_a_slow_demonstration_gives_steps_as_slow():
-    units, slow = corrector(False).encoder.units, STATES * np.float32([0.05, 1])
+    units, slow = controller(False).encoder.units, STATES * np.float32([0.05, 1])
     units.measure(slow[:-1], slow[1:])
     assert units.step[0] == pytest.approx(0.05, rel=1e-3)

@@ -7,12 +7,13 @@ from robot_rl.core.clock import LockstepClock
 from robot_rl.core.errors import InputError
 from robot_rl.core.motion import MotionModel
 from robot_rl.core.types import Observation, Query
-from robot_rl.policies.compact_student import CompactStudent
-from robot_rl.policies.compact_vla import CompactVLA, VLAConfig
-from robot_rl.policies.encoders.keypoints import Encoder, EncoderConfig
-from robot_rl.policies.imitation import Trainer
-from robot_rl.policies.lessons import Demonstrations, Lessons
+from robot_rl.policies.compact_vla.model import CompactVLA, VLAConfig
+from robot_rl.policies.compact_vla.training import TrainableCompactVLA
+from robot_rl.policies.encoders.keypoints import KeypointEncoder
+from robot_rl.policies.imitation.batches import BatchSampler, Demonstrations
+from robot_rl.policies.imitation.trainer import Trainer
 from robot_rl.policies.loading import load_vla
+from robot_rl.policies.parts import KeypointConfig
 from robot_rl.sim.franka import SimFranka
 from tests.fakes import SPEC, floats, images, slider_bundle
 
@@ -36,11 +37,11 @@ def demonstrations(labels, episodes, instructions=None, disturbed=(), untaught=(
 
 
 def trained(data, steps=150, **shape):
-    encoder = Encoder(SPEC, EncoderConfig(("go", "stop"), keypoints=2))
+    encoder = KeypointEncoder(SPEC, KeypointConfig(("go", "stop"), keypoints=2))
     vla = CompactVLA(encoder.eval(), VLAConfig(**{"chunk": 4, "trained_delay": 2, "hidden": 32} | shape))
-    student = CompactStudent(vla, keep_keypoints=len(set(data.instructions)) == 1)
-    lessons = Lessons(data, MotionModel(SPEC), vla.config.trained_delay, student.ticks)
-    trainer = Trainer(student, lessons, steps=steps, batch_size=16, rate=3e-3, seed=0)
+    student = TrainableCompactVLA(vla, keep_keypoints=len(set(data.instructions)) == 1)
+    sampler = BatchSampler(data, MotionModel(SPEC), vla.config.trained_delay, student.ticks)
+    trainer = Trainer(student, sampler, steps=steps, batch_size=16, rate=3e-3, seed=0)
     for _ in range(steps):
         trainer.step()
     encoder.eval()
@@ -53,18 +54,18 @@ def ask(instruction="go", **fields):
 
 def test_offsets_move_the_state_and_the_targets_and_stop_at_the_episode_end():
     data = demonstrations([0.1, 0.2, 0.3, 0.4, 0.5], [0, 0, 0, 0, 1], disturbed=[1])
-    lesson = Lessons(data, MotionModel(SPEC), 2, range(3)).at(np.array([0, 4]))
-    assert lesson.futures[0, :, 1] == pytest.approx([0, 0.05, 0.15]), "rolled through what was executed"
-    assert lesson.actions[0, 2] == pytest.approx(np.array([[0.3, 0.25], [0.4, 0.25], [0, 0.25]]))
-    assert lesson.valid[0].tolist() == [[True, True, False], [True, False, False], [True, True, False]]
-    assert lesson.valid[1].tolist() == [[True, False, False], [False] * 3, [False] * 3]
+    batch = BatchSampler(data, MotionModel(SPEC), 2, range(3)).at(np.array([0, 4]))
+    assert batch.futures[0, :, 1] == pytest.approx([0, 0.05, 0.15]), "rolled through what was executed"
+    assert batch.actions[0, 2] == pytest.approx(np.array([[0.3, 0.25], [0.4, 0.25], [0, 0.25]]))
+    assert batch.valid[0].tolist() == [[True, True, False], [True, False, False], [True, True, False]]
+    assert batch.valid[1].tolist() == [[True, False, False], [False] * 3, [False] * 3]
 
 
 def test_history_stays_in_its_episode_and_only_taught_ticks_are_drawn():
     data = demonstrations([0.1] * 6, [0, 0, 0, 1, 1, 1], untaught=[0, 1, 5])
-    lesson = Lessons(data, MotionModel(SPEC), 1, [-1, 0, 1], history=2).draw(50)
-    assert set(map(tuple, lesson.moments.tolist())) == {(0, 1, 2), (3, 3, 3), (3, 3, 4)}
-    assert lesson.valid[lesson.rows == 4][0, 0].tolist() == [True, True, False]
+    batch = BatchSampler(data, MotionModel(SPEC), 1, [-1, 0, 1], history=2).draw(50)
+    assert set(map(tuple, batch.moments.tolist())) == {(0, 1, 2), (3, 3, 3), (3, 3, 4)}
+    assert batch.valid[batch.rows == 4][0, 0].tolist() == [True, True, False]
 
 
 def test_imitation_teaches_the_instruction():

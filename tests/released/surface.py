@@ -16,8 +16,8 @@ import msgspec
 
 from robot_rl import api
 from robot_rl.cli.arguments import _parser
-from robot_rl.recipes.config import Recipe, find_bundle
-from robot_rl.recipes.reading import _keys
+from robot_rl.recipes.loader import _keys
+from robot_rl.recipes.schema import Recipe, find_bundle
 
 ROOT = Path(__file__).parents[2]
 OPTIONS = {

@@ -15,7 +15,7 @@ from robot_rl.api import load_recipe, train
 from robot_rl.cli.main import main
 from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
-from robot_rl.recipes.runs import settled
+from robot_rl.runtime.runs import resumed_recipe
 from robot_rl.transport.keys import Allowed, public_key, read_key
 
 
@@ -34,8 +34,8 @@ def ticks(run):
 
 def test_a_run_resumes_with_its_ticks_its_weights_and_its_spool(stored, capfd):
     run, before = stored / "run", ticks(stored / "run")
-    own = settled(RunFolder(run), load_recipe(run / "recipe.toml", {"encoder.steps": 10}))
-    first = settled(RunFolder(run), load_recipe(stored / "task.toml"))
+    own = resumed_recipe(RunFolder(run), load_recipe(run / "recipe.toml", {"encoder.steps": 10}))
+    first = resumed_recipe(RunFolder(run), load_recipe(stored / "task.toml"))
     assert own == replace(first, link=own.link) and own.auto == ("actor.exploration", "residual.scale")
     summary = train(load_recipe(run / "recipe.toml", {"practice.episodes": 3}), str(run))
     after = ticks(run)

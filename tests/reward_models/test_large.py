@@ -18,8 +18,8 @@ from robot_rl.core.errors import InputError
 from robot_rl.core.spec import Camera, RobotSpec
 from robot_rl.core.types import LabelledEpisode
 from robot_rl.data.bundle import Bundle
-from robot_rl.reward_models.calibration import Calibrated
 from robot_rl.reward_models.lerobot_reward import History, LeRobotReward
+from robot_rl.reward_models.training.calibration import Calibrated
 from robot_rl.reward_models.vlm import PromptedVLM, as_text
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"

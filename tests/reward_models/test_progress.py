@@ -3,12 +3,12 @@ import pytest
 import torch
 
 from robot_rl.core.types import LabelledEpisode
-from robot_rl.reward_models import metrics
-from robot_rl.reward_models.mismatch import mismatches
 from robot_rl.reward_models.one_shot import OneShot
-from robot_rl.reward_models.pairs import Pairs
 from robot_rl.reward_models.progress import ProgressModel
-from robot_rl.reward_models.targets import steady_progress, targets
+from robot_rl.reward_models.training import metrics
+from robot_rl.reward_models.training.mismatch import mismatches
+from robot_rl.reward_models.training.pairs import Pairs
+from robot_rl.reward_models.training.targets import steady_progress, targets
 from tests.fakes import FEATURES, images, slider_bundle
 
 

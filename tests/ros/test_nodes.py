@@ -10,17 +10,17 @@ from contextlib import ExitStack, closing
 import msgspec
 import pytest
 
-from robot_rl.console.desk import Hand, Status
+from robot_rl.console.state import Status, TeleopMessage
 from robot_rl.core.errors import InputError
 from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
 from robot_rl.hardware.ros import franka_wire as wire
 from robot_rl.hardware.ros.node import Node
-from robot_rl.recipes.reading import load_recipe
-from robot_rl.recipes.rig import open_rig
+from robot_rl.recipes.loader import load_recipe
+from robot_rl.ros.console import TEXT, TRIGGER, VERDICT
 from robot_rl.ros.diagnostics import DIAGNOSTICS
 from robot_rl.ros.joy import JOY, press
-from robot_rl.ros.panel import TEXT, TRIGGER, VERDICT
+from robot_rl.runtime.robot import open_runtime
 from tests.ros.isolation import require_isolation, run_cases, sourced, until
 from tests.ros.launching import launch
 
@@ -30,7 +30,7 @@ FLAGS = (
     "--robot.options.start-spread [] --actor.max-ticks 5000 --actor.patience 600 --practice.demonstrations 1 "
     "--done.state.z [9,10] --learner.updates-per-tick 1"
 )
-FORWARD, LEFT = Hand(True, [0.25, 0, 0]), Hand(True, [0, 0.5, 0])
+FORWARD, LEFT = TeleopMessage(True, [0.25, 0, 0]), TeleopMessage(True, [0, 0.5, 0])
 
 
 def test_with_rclpy(tmp_path):
@@ -64,7 +64,7 @@ class Operator:
         def look():
             for name, process in self.processes.items():
                 assert process.poll() is None, self.log(name)
-            axes, buttons = press(hand or Hand(engaged=False))
+            axes, buttons = press(hand or TeleopMessage(engaged=False))
             self._joy(axes=axes, buttons=buttons)
             for _ in range(3):
                 self.node.spin(0.003)
@@ -111,7 +111,7 @@ def case_nothing_moves_before_the_start_and_a_takeover_reaches_the_learner(opera
     misfit["cameras"] = {name: {"topic": f"/rehearsal/{name}/color/image_raw"} for name in ("front", "wrist")}
     with (
         pytest.raises(InputError, match=r"the bundle does not fit.*action\[0\]"),
-        open_rig(load_recipe("franka-twin", {"robot.options": misfit})),
+        open_runtime(load_recipe("franka-twin", {"robot.options": misfit})),
     ):
         pass
     assert operator.node.publishers(topics["target"]) == operator.node.publishers(topics["grip"]) == 0

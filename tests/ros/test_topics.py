@@ -21,9 +21,9 @@ from robot_rl.core.errors import InputError
 from robot_rl.hardware.ros import franka_wire as wire
 from robot_rl.hardware.ros.cameras import TopicCamera, TopicCameras
 from robot_rl.hardware.ros.node import Node, message
-from robot_rl.recipes.reading import load_recipe
+from robot_rl.recipes.loader import load_recipe
 from robot_rl.ros.twin import Twin
-from tests.fakes import Hand, Recorder, floats
+from tests.fakes import Operator, Recorder, floats
 from tests.ros.isolation import require_isolation, run_cases, sourced, until
 
 TOPICS, FORWARD = wire.Topics(), floats(0.004, 0, 0, 0.08)
@@ -90,7 +90,9 @@ class Cell(LockstepClock):
             return False
 
         actor = Actor(ActorConfig(max_ticks=ticks), SafetyConfig(dry_run=dry_run), robot, self, None)
-        actor.run(Episode(0, 0, True, Hand(dict.fromkeys(range(ticks), FORWARD)), sink := Recorder(), stop))
+        actor.run(
+            Episode(0, 0, True, Operator(dict.fromkeys(range(ticks), FORWARD)), sink := Recorder(), stop)
+        )
         return sink.ticks
 
     def cut(self, topic):
@@ -263,7 +265,7 @@ def case_a_reflex_ends_the_episode_and_a_service_recovers(cell, monkeypatch, cap
 
 def case_franka_ros2_is_recovered_in_its_makers_order(cell, monkeypatch, caplog):
     """No registry has franka_msgs or controller_manager_msgs, so these calls stop short of the wire."""
-    calls, aimed, cleared = [], [], iter([False, True])
+    calls, aimed, safe = [], [], iter([False, True])
 
     def call(node, name, kind, patience, /, **fields):
         calls.append((name, fields))
@@ -272,7 +274,7 @@ def case_franka_ros2_is_recovered_in_its_makers_order(cell, monkeypatch, caplog)
             cell.twin.set_reflex(False)
         return SimpleNamespace(ok=True)
 
-    monkeypatch.setattr(Node, "act", lambda node, name, *_: calls.append((name, {})) or next(cleared))
+    monkeypatch.setattr(Node, "act", lambda node, name, *_: calls.append((name, {})) or next(safe))
     monkeypatch.setattr(Node, "call", call)
     robot = cell.open(recovery={"service": "", "controllers": ["impedance"]})
     cell.episode(robot, 30, {0: lambda: cell.twin.set_reflex(True)})

@@ -7,8 +7,8 @@ import torch
 from robot_rl.core.clock import LockstepClock
 from robot_rl.core.motion import MotionModel
 from robot_rl.core.seeds import episode_seed
-from robot_rl.recipes.pretraining import expert_episodes, pretraining_cells
-from robot_rl.recipes.reading import load_recipe
+from robot_rl.jobs.pretrain_bc import expert_episodes, pretraining_cells
+from robot_rl.recipes.loader import load_recipe
 
 TASKS = pytest.mark.parametrize("name", ["pick", "stack", "insert", "conveyor"])
 

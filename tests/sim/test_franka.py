@@ -6,9 +6,9 @@ import pytest
 from robot_rl.core.clock import LockstepClock
 from robot_rl.core.motion import MotionModel
 from robot_rl.sim.franka import SimFranka
+from robot_rl.sim.franka.randomisation import PRETRAINING_HIGH, PRETRAINING_LOW, TWIN, World
 from robot_rl.sim.operator import ScriptedOperator
 from robot_rl.sim.pick import Pick
-from robot_rl.sim.worlds import PRETRAINING_HIGH, PRETRAINING_LOW, TWIN, World
 from tests.fakes import floats
 
 MOTION = MotionModel(Pick.controls.spec(), {"z": (0.012, 0.25)})

@@ -6,7 +6,7 @@ from gymnasium import spaces
 
 from robot_rl.core.clock import LockstepClock
 from robot_rl.core.errors import InputError
-from robot_rl.recipes.reading import load_recipe
+from robot_rl.recipes.loader import load_recipe
 from robot_rl.sim.gym_robot import GymRobot
 
 

@@ -9,8 +9,8 @@ import torch
 from gymnasium import spaces
 
 from robot_rl.core.errors import InputError
-from robot_rl.core.go2 import COLUMNS, JOINTS, SPEC, STAND
-from robot_rl.recipes.reading import load_recipe
+from robot_rl.recipes.loader import load_recipe
+from robot_rl.robots.go2 import COLUMNS, JOINTS, SPEC, STAND
 from robot_rl.sim.go2.walk import Walk
 from robot_rl.sim.isaac.go2 import Go2Velocity
 from robot_rl.sim.isaac.lift import FrankaLift

@@ -10,7 +10,7 @@ import torch
 from robot_rl.core.errors import InputError
 from robot_rl.sim.batched.cameras import BatchedCameras
 from robot_rl.sim.batched.physics import open_physics
-from robot_rl.sim.cameras import Cameras
+from robot_rl.sim.cameras import SimCameras
 from robot_rl.sim.go2.model import build_go2
 
 VARIED = (
@@ -118,7 +118,7 @@ def test_each_world_is_drawn_as_it_would_be_alone(backend):
     model = spec.compile()
     changes = {"cam_pos": 0.1, "cam_quat": 0.1, "geom_rgba": -0.2, "light_diffuse": -0.3, "light_dir": -0.6}
     physics = open_physics(model, len(changes) + 1, backend, (*VARIED, *changes))
-    cameras, alone, wanted = BatchedCameras(physics, 24), Cameras(one := copy.copy(model), 24), []
+    cameras, alone, wanted = BatchedCameras(physics, 24), SimCameras(one := copy.copy(model), 24), []
     for world, changed in enumerate([None, *changes]):
         for name, change in changes.items():
             value = getattr(one, name)

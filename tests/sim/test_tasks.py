@@ -4,7 +4,7 @@ import pytest
 from robot_rl.core.clock import LockstepClock
 from robot_rl.core.lag import fit_lag
 from robot_rl.core.motion import MotionModel
-from robot_rl.recipes.reading import load_recipe
+from robot_rl.recipes.loader import load_recipe
 from robot_rl.sim.conveyor import SPEEDS
 from robot_rl.sim.insert import CLEARANCE
 
@@ -29,8 +29,8 @@ def follow(recipe, robot, motion, seed, misread=lambda truth: truth):
 @pytest.mark.parametrize("world", ["nominal", "twin"])
 @pytest.mark.parametrize(("name", "least"), [("stack", 60), ("insert", 12), ("conveyor", 11)])
 def test_the_expert_does_the_task_and_takes_its_time(name, least, world):
-    rig = set_up(name, world)
-    ticks = [follow(*rig, seed) for seed in range(5)]
+    runtime = set_up(name, world)
+    ticks = [follow(*runtime, seed) for seed in range(5)]
     assert None not in ticks
     assert np.mean(ticks) >= least
 

@@ -5,7 +5,7 @@ import shutil
 from contextlib import closing
 
 from robot_rl.data.store import EpisodeStore
-from robot_rl.policies.encoders.resnet import RESNET
+from robot_rl.policies.fast_path.resnet import RESNET
 from tests.policies.checkpoints import act_checkpoint, smolvla_checkpoint
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from robot_rl.cli.main import main
-from robot_rl.recipes import placed
-from robot_rl.recipes.reading import load_recipe
+from robot_rl.recipes.loader import load_recipe
 from robot_rl.reward_models.progress import ProgressModel
+from robot_rl.runtime import ray_workers
 from tests.system.test_faults import benchmark
 
 
@@ -36,16 +36,16 @@ def test_training_goes_on_when_a_node_is_killed(tmp_path):
 
 
 def test_a_reward_worker_that_restarts_in_mid_episode_gives_the_same_embeddings(monkeypatch):
-    terms = placed.Terms(load_recipe("debug", {"reward.class": f"{__name__}:Summing"}), None)
+    terms = ray_workers.WorkerConfig(load_recipe("debug", {"reward.class": f"{__name__}:Summing"}), None)
     handle = SimpleNamespace()
 
     def restart():
-        host = placed.RewardHost(terms)
+        host = ray_workers.RewardHost(terms)
         handle.begin, handle.embed = SimpleNamespace(remote=host.begin), SimpleNamespace(remote=host.embed)
 
-    monkeypatch.setattr(placed.ray, "get", lambda value, timeout: value)
+    monkeypatch.setattr(ray_workers.ray, "get", lambda value, timeout: value)
     restart()
-    embed = placed.RemoteEmbedder(handle, 1.0, {"eye": 1}, "lift")
+    embed = ray_workers.RemoteEmbedder(handle, 1.0, {"eye": 1}, "lift")
     before = [embed({"eye": value}).tolist() for value in (1, 2)]
     restart()
     after = [embed({"eye": value}).tolist() for value in (4, 8)]
@@ -66,7 +66,7 @@ def test_a_reward_worker_that_restarts_in_mid_episode_gives_the_same_embeddings(
     ],
 )
 def test_what_cannot_be_placed_is_refused_before_ray_is_asked(flags, cause, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(placed.ray, "init", None)
+    monkeypatch.setattr(ray_workers.ray, "init", None)
     assert main(["cluster", *flags, "--ray", "unused", "--out", str(tmp_path / "run")]) == 2
     assert cause in capsys.readouterr().err
     assert not (tmp_path / "run").exists()

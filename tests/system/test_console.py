@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from robot_rl.data.store import EpisodeStore
-from robot_rl.recipes.reading import load_recipe
+from robot_rl.recipes.loader import load_recipe
 from tests.browser import chromium, console_address
 from tests.waiting import until
 

@@ -10,12 +10,11 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from robot_rl.data.bundle import Bundle
 from robot_rl.data.store import EpisodeStore
-from robot_rl.policies.loading import load_corrector
+from robot_rl.policies.fast_path.controller import load_controller
 
 
 def stored(run):
@@ -62,11 +61,11 @@ def test_the_actors_actions_follow_the_learners_weights(cli, tmp_path):
     assert again == json.loads((run / "after.json").read_text())
 
     # A resumed actor's first action is exactly what the saved weights give.
-    corrector = load_corrector(Bundle.load(run / "bundle"), None)
+    controller = load_controller(Bundle.load(run / "bundle"), None)
     assert cli("train", "debug", "--out", run, "--episodes", 4, *quiet)["episodes"] == 4
     first = next(tick for tick in stored(run)[0][len(ticks) :] if tick.control == "policy")
     inputs = (np.array(values, np.float32) for values in (first.features, first.state, first.base))
-    assert first.residual == corrector.residual(*inputs).tolist()
+    assert first.residual == controller.residual(*inputs).tolist()
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
@@ -82,8 +81,8 @@ def test_ctrl_c_or_a_kill_leaves_no_process_and_keeps_the_work(start, cli, tmp_p
     assert not survivors(children)
     assert "Traceback" not in process.stderr.read()
     assert len(stored(tmp_path / "run")[1]) >= 3
-    residual = load_corrector(Bundle.load(tmp_path / "run/bundle"), None).policy
-    assert torch.any(residual.net[-1].weight)
+    residual = load_controller(Bundle.load(tmp_path / "run/bundle"), None).policy
+    assert residual(np.ones(residual.inputs, np.float32)).any()
     assert "Practice episodes: " in Path(cli("report", "run")["report"]).read_text()
 
 

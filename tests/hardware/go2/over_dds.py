@@ -14,20 +14,20 @@ import pytest
 
 from benchmarks.go2_stand_in import stand_in
 from robot_rl.actor.episode import Episode
-from robot_rl.console.desk import Order
+from robot_rl.console.state import DriverCommand
 from robot_rl.core.clock import RealtimeClock
 from robot_rl.core.errors import InputError, LinkError
-from robot_rl.core.go2 import COLUMNS, RATE_HZ, STAND, STIFFNESS
-from robot_rl.core.go2_state import GAIT_HZ
 from robot_rl.hardware.go2.bus import Bus
 from robot_rl.hardware.go2.guard import DAMPED
 from robot_rl.hardware.go2.idl import LowCmd
 from robot_rl.hardware.go2.robot import Go2
 from robot_rl.hardware.go2.wire import low_cmd
-from robot_rl.policies.loading import load_corrector
-from robot_rl.recipes.reading import load_recipe
-from robot_rl.recipes.rig import open_rig
-from robot_rl.recipes.session import Session
+from robot_rl.policies.fast_path.controller import load_controller
+from robot_rl.recipes.loader import load_recipe
+from robot_rl.robots.go2 import COLUMNS, RATE_HZ, STAND, STIFFNESS
+from robot_rl.robots.go2_state import GAIT_HZ
+from robot_rl.runtime.robot import open_runtime
+from robot_rl.runtime.session import Session
 from tests.ros.isolation import require_isolation
 from tests.waiting import until
 
@@ -74,9 +74,12 @@ def commanders(parent=None):
 
 def test_a_dry_run_senses_and_sends_nothing(ask):
     dry = recipe(**{"safety.dry_run": True, "actor.max_ticks": 10})
-    with open_rig(dry) as rig, rig.actor(load_corrector(dry.load_bundle(), dry.residual)) as actor:
+    with (
+        open_runtime(dry) as runtime,
+        runtime.actor(load_controller(dry.load_bundle(), dry.residual)) as actor,
+    ):
         assert actor.run(Episode(0, 0)).ticks == 10
-        robot = rig.robot
+        robot = runtime.robot
         ask(sticks=[0.5, -1.0, 0.0, 0.05])
         eventually(lambda: channels(robot, "command").tolist() == [0, -0.25, 1])
         for axes, command in ([2, 0.05], [1, 0, 0]), ([], [0, 0, 0]), ([math.nan, -1, 0.5], [0, -0.5, 0.5]):
@@ -90,36 +93,44 @@ def test_a_dry_run_senses_and_sends_nothing(ask):
 
 
 def test_nothing_is_sent_before_the_bundle_fits_and_the_operator_says_start(ask):
-    with pytest.raises(InputError, match="does not fit the robot"), open_rig(recipe(bundle="shipped:pick")):
+    with (
+        pytest.raises(InputError, match="does not fit the robot"),
+        open_runtime(recipe(bundle="shipped:pick")),
+    ):
         pass
     ask(roll=0.0, steps=100)
     walk = recipe(**{"actor.max_ticks": 10**6})
-    with open_rig(walk) as rig, ThreadPoolExecutor() as pool:
-        session, desk = Session(rig, "Walking", walk.teleop(rig.robot)), rig.desk
-        with rig.actor(load_corrector(walk.load_bundle(), walk.residual)) as actor:
+    with open_runtime(walk) as runtime, ThreadPoolExecutor() as pool:
+        session, console = Session(runtime, "Walking", walk.teleop(runtime.robot)), runtime.console
+        with runtime.actor(load_controller(walk.load_bundle(), walk.residual)) as actor:
             outcome = pool.submit(session.run, actor, Episode(0, 0))
             try:
-                eventually(lambda: "Stand clear" in desk.status.prompt and desk.status.phase == "waiting")
+                eventually(
+                    lambda: "Stand clear" in console.status.prompt and console.status.phase == "waiting"
+                )
                 assert (ask().commands, ask().requests) == (0, [])
-                desk.order(Order("start"))
-                eventually(lambda: desk.status.episode == 0 and desk.status.phase == "waiting")
+                console.submit(DriverCommand("start"))
+                eventually(lambda: console.status.episode == 0 and console.status.phase == "waiting")
                 assert ask().stiffness == 60, "the policy must wait for a second start"
                 ask(paused=True)  # Or a busy machine could make it fall.
-                desk.order(Order("start"))
+                console.submit(DriverCommand("start"))
                 eventually(lambda: ask().stiffness == STIFFNESS)
-                desk.order(Order("pause"))
+                console.submit(DriverCommand("pause"))
                 eventually(lambda: ask().stiffness == 60)
-                desk.order(Order("start"))
+                console.submit(DriverCommand("start"))
                 eventually(lambda: ask().stiffness == STIFFNESS)
             finally:
-                desk.order(Order("stop"))
+                console.submit(DriverCommand("stop"))
             assert outcome.result().ticks
 
 
 def test_the_shipped_bundle_stands_up_walks_rests_and_lies_down(ask):
     walk = recipe(**{"actor.max_ticks": 150})
-    with open_rig(walk) as rig, rig.actor(load_corrector(walk.load_bundle(), walk.residual)) as actor:
-        robot, send, statuses = rig.robot, rig.robot.command, []
+    with (
+        open_runtime(walk) as runtime,
+        runtime.actor(load_controller(walk.load_bundle(), walk.residual)) as actor,
+    ):
+        robot, send, statuses = runtime.robot, runtime.robot.command, []
 
         def command(action):
             """The physics waits for each command, and the actor for each state."""

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from robot_rl.core.go2 import DAMPING, SPEC, STAND, STIFFNESS
 from robot_rl.hardware.go2.guard import DAMPED, TUCKED, Guard
-from robot_rl.hardware.go2.messages import Follow, Limits, Lower, Rest, Rise, Sensed
+from robot_rl.hardware.go2.messages import Follow, Lower, MotorLimits, Rest, Rise, Sensed
+from robot_rl.robots.go2 import DAMPING, SPEC, STAND, STIFFNESS
 
 PERIOD = 0.01
 SPRAWLED = [0.4, 1.2, -2.7] * 4
@@ -30,7 +30,7 @@ HAZARDS = {
 
 class Bench:
     def __init__(self, phase="idle"):
-        self.guard, self.now, self.drives = Guard(Limits(0.08, 80, 10)), 0.0, []
+        self.guard, self.now, self.drives = Guard(MotorLimits(0.08, 80, 10)), 0.0, []
         if phase != "idle":
             self.run(0, Rise(1))
             self.run(0.5 if phase == "rising" else 2.1)

@@ -9,7 +9,7 @@ from robot_rl.core.clock import LockstepClock, RealtimeClock
 from robot_rl.core.errors import InputError
 from robot_rl.hardware.go2 import link
 from robot_rl.hardware.go2.robot import Go2
-from robot_rl.recipes.reading import load_recipe
+from robot_rl.recipes.loader import load_recipe
 
 
 def test_the_driver_against_the_stand_in():

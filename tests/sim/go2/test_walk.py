@@ -4,11 +4,11 @@ import torch
 
 from robot_rl.core.clock import LockstepClock
 from robot_rl.core.errors import InputError
-from robot_rl.core.go2 import COLUMNS, STAND
 from robot_rl.policies.loading import load_mlp
-from robot_rl.recipes.config import find_bundle
+from robot_rl.recipes.schema import find_bundle
 from robot_rl.reward_models.constraints import Constraints
 from robot_rl.reward_models.walking import WalkingReward
+from robot_rl.robots.go2 import COLUMNS, STAND
 from robot_rl.sim.go2 import walk
 from robot_rl.sim.go2.robot import SimGo2
 from robot_rl.sim.go2.walk import Walk
@@ -67,7 +67,7 @@ def test_a_timeout_keeps_its_final_observation_and_is_no_terminal(monkeypatch):
 def test_a_fall_ends_its_own_world_alone():
     worlds = Walk(2, "mujoco", 0, staggered=False)
     state = worlds.reset().state
-    worlds._herd.physics.data("qpos")[1, 3:7] = torch.tensor([0.0, 1, 0, 0])
+    worlds._robots.physics.data("qpos")[1, 3:7] = torch.tensor([0.0, 1, 0, 0])
     step = worlds.step(still(state))
     assert (step.terminated.tolist(), step.truncated.tolist()) == ([False, True], [False, False])
     up = COLUMNS["gravity"].stop - 1
@@ -111,7 +111,7 @@ def test_a_steered_robot_is_told_the_operators_velocity_within_the_trained_range
 
 def test_a_fall_ends_the_robots_episode_and_a_reset_stands_it_up():
     robot = SimGo2(LockstepClock(), wander=False)
-    robot._herd.physics.data("qpos")[0, 3:7] = torch.tensor([0.0, 1, 0, 0])
+    robot._robots.physics.data("qpos")[0, 3:7] = torch.tensor([0.0, 1, 0, 0])
     robot.command(STAND)
     assert (robot.observe().ended, robot.blundered(), robot.succeeded()) == ("fell", True, False)
     robot.reset(1)

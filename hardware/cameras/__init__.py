@@ -1,0 +1,1 @@
+"""A real robot's cameras: their settings, their sources and the threads that read them."""

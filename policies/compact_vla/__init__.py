@@ -1,0 +1,1 @@
+"""A VLA that is small enough to train on a CPU."""

@@ -1,0 +1,1 @@
+"""Behaviour cloning with VLASH's offsets, for pretraining and fine-tuning."""

@@ -1,0 +1,1 @@
+"""The frozen networks that turn frames into a reward model's embeddings."""

@@ -1,0 +1,1 @@
+"""The labels, batches and metrics with which reward models are trained and judged."""

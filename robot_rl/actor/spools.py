@@ -1,0 +1,52 @@
+"""Spools by name, and the delivery of those that earlier actors left behind."""
+
+import hashlib
+import logging
+import os
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from robot_rl.actor.outbox import Outbox
+from robot_rl.core.errors import InputError
+from robot_rl.data.spool import read_spool
+from robot_rl.transport.messages import Join
+from robot_rl.transport.sockets import Client
+
+_log = logging.getLogger(__name__)
+
+
+def default_folder() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "robot-rl/spool")
+
+
+def spool_path(folder: Path, run: str, actor: str, connection_id: int | str) -> Path:
+    return folder / f"{run}-{hashlib.sha256(actor.encode()).hexdigest()[:12]}-{connection_id}.spool"
+
+
+def recover_spools(folder: Path, join: Join, connect: Callable[[], Client]) -> None:
+    """Oldest first, each in the turn that made it. One that is refused is set aside, never deleted."""
+    paths = folder.glob(spool_path(folder, join.run, join.actor, "*").name)
+    connection_ids = {int(end): path for path in paths if (end := path.stem.rpartition("-")[2]).isdecimal()}
+    for connection_id, path in sorted(connection_ids.items()):
+        with closing(connect()) as client, suppress(FileNotFoundError):  # Its own actor may yet finish it.
+            try:
+                _deliver(path, client, replace(join, connection_id=connection_id, lockstep=False))
+            except InputError as error:
+                kept = path.rename(path.with_suffix(".refused"))
+                _log.warning("cannot deliver %s, so it is kept as it is: %s", kept, error)
+
+
+def _deliver(path: Path, client: Client, join: Join) -> None:
+    outbox, frames = Outbox(client, join), read_spool(path)
+    for frame in frames:
+        outbox.add(frame)
+    while outbox:
+        if not list(outbox.replies(0.1)) and time.monotonic() - outbox.heard > client.patience:
+            raise client.silence()
+    path.unlink()
+    if frames:
+        _log.info("delivered the %d reports that an earlier actor left in its spool", len(frames))

@@ -1,0 +1,135 @@
+"""Where the control loop and the web server meet. Neither ever waits for the other.
+
+The loop replaces whole values and the server reads them, or the other way round, so no lock is needed.
+"""
+
+from collections import deque
+from collections.abc import Hashable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from robot_rl.core.types import Control, Images, Outcome
+
+SILENCE = 0.09
+"""Seconds without a word after which a hand is lost. With a tick of 100 ms, the robot is held within 200."""
+
+
+class ConsoleConfig(msgspec.Struct, frozen=True):
+    enabled: bool = True
+    host: str = "127.0.0.1"
+    port: Annotated[int, msgspec.Meta(ge=0, le=65535)] = 0
+    speed: Annotated[float, msgspec.Meta(gt=0, le=1)] = 0.5
+
+
+class TeleopMessage(msgspec.Struct, frozen=True, tag="hand"):
+    """A browser's keyboard or gamepad. While it is `engaged` it is sent every 25 ms."""
+
+    engaged: bool
+    axes: Annotated[list[Annotated[float, msgspec.Meta(ge=-1, le=1)]], msgspec.Meta(max_length=12)] = []
+    grip: Literal[-1, 0, 1] = 0
+    lost: bool = False
+    """The window lost the keyboard, or the gamepad went away, so nobody chose to let go."""
+    seen: float = 0.0
+    """The stamp of the newest picture that the browser has."""
+
+
+Verb = Literal[
+    "start", "pause", "reset", "stop", "success", "failure", "discard", "undo", "instruction",
+    "crop", "mark", "unmark", "reference",
+]  # fmt: skip
+
+
+class Command(msgspec.Struct, frozen=True, tag="order"):
+    verb: Verb
+    episode: int | None = None
+    """Which past episode a verdict is for. Without one it is for the present episode, or else the last."""
+    text: Annotated[str, msgspec.Meta(max_length=500)] = ""
+    """The instruction, or the camera of a crop."""
+    box: tuple[int, int, int, int] | None = None
+
+
+class LearnerHealth(msgspec.Struct, frozen=True):
+    unacknowledged: int
+    silent_seconds: float
+    """Since its last answer, while one is owed."""
+    updates: int
+    reward_backlog: int
+
+
+class Setup(msgspec.Struct, frozen=True):
+    crops: dict[str, tuple[int, int, int, int]]
+    workspace: dict[str, tuple[float, float]]
+    marks: int
+    references: bool
+    file: str
+
+
+class Status(msgspec.Struct, frozen=True):
+    job: str = ""
+    phase: Literal["loading", "waiting", "running", "verdict", "finished"] = "loading"
+    episode: int | None = None
+    demonstration: bool = False
+    tick: int = 0
+    control: Control = "hold"
+    held: str = ""
+    """Why the episode is suspended, if it is."""
+    prompt: str = ""
+    alarm: str = ""
+    notice: str = ""
+    """Why the last order was not followed."""
+    instruction: str = ""
+    violations: list[str] = []
+    progress: list[tuple[int, float]] = []
+    takeovers: list[int] = []
+    inference: str = ""
+    delay_ticks: int | None = None
+    late_ticks: int = 0
+    device_lost: bool = False
+    learner: LearnerHealth | None = None
+
+
+@dataclass(frozen=True)
+class Heard:
+    hand: TeleopMessage
+    client: Hashable
+    at: float
+
+
+class ConsoleState:
+    def __init__(self, rate_hz: float, axes: list[str], actor: str) -> None:
+        self.rate_hz, self.axes, self.actor = rate_hz, axes, actor
+        self.status = Status()
+        self.images: Images = {}
+        self.picture: Images = {}
+        """What a prompt asks the operator to bring about."""
+        self.outcomes: tuple[Outcome, ...] = ()
+        self.store: Path | None = None
+        """Where past episodes can be replayed from, if that is on this machine."""
+        self.setup: Setup | None = None
+        self.commands: deque[Command] = deque(maxlen=100)
+        self.stopped = False
+        self._heard: Heard | None = None
+
+    def submit(self, command: Command) -> None:
+        self.stopped |= command.verb == "stop"  # Never behind other orders, and it outlasts the present job.
+        self.commands.append(command)
+
+    def pause(self, reason: str) -> None:
+        """Show why the robot gets no commands."""
+        self.status = msgspec.structs.replace(self.status, held=f"Paused: {reason}")
+
+    def hear(self, client: Hashable, hand: TeleopMessage, now: float) -> None:
+        """The first tab to take over keeps the robot until it lets go or falls silent."""
+        heard = self._heard
+        if (heard and heard.client == client) or (hand.engaged and not self.hand(now).engaged):
+            self._heard = Heard(hand, client, now)
+
+    def hand(self, now: float) -> TeleopMessage:
+        heard = self._heard
+        if heard is None:
+            return TeleopMessage(engaged=False)
+        silent = heard.hand.engaged and now - heard.at > SILENCE
+        return TeleopMessage(engaged=False, lost=True) if silent or heard.hand.lost else heard.hand

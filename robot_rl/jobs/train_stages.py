@@ -1,0 +1,58 @@
+"""What `train` does before practice: it takes the demonstrations, and clones a base policy if need be."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from robot_rl.core.protocols import Teleop
+from robot_rl.core.spec import RobotSpec
+from robot_rl.data.bundle import Bundle
+from robot_rl.data.logs import open_logs
+from robot_rl.data.run import RunFolder
+from robot_rl.jobs.data_import import import_dataset, is_shown
+from robot_rl.jobs.finetune import finetune_on
+from robot_rl.jobs.record import record_on
+from robot_rl.recipes.schema import Recipe
+from robot_rl.runtime.robot import RobotRuntime
+
+_log = logging.getLogger(__name__)
+
+
+def plan(recipe: Recipe, run: RunFolder, data: Sequence[str]) -> str:
+    practice, cloning = recipe.practice, not recipe.bundle
+    cloned = " (done)" * (cloning and Bundle.exists(run.base))
+    steps = [f"Count {source} as demonstrations" for source in data]
+    if practice.demonstrations:
+        steps.append(f"Demonstrate until {practice.demonstrations} have succeeded{cloned}")
+    steps.append(f"Clone the compact VLA from them{cloned}" if cloning else f"Start from {recipe.bundle}")
+    steps.append(f"Practise until there are {practice.episodes} episodes")
+    return "\n".join(["Plan:", *(f"  {number}. {step}" for number, step in enumerate(steps, 1))])
+
+
+def clone(runtime: RobotRuntime, teleop: Teleop, run: RunFolder, data: Sequence[str]) -> None:
+    """Record what `data` lacks, and make `run.base` of it all, unless the operator stops first."""
+    recipe, spec = runtime.recipe, runtime.view.spec
+    missing = max(recipe.practice.demonstrations, 1) - sum(_successes(source, spec) for source in data)
+    if missing > 0:
+        record_on(runtime, teleop, missing, RunFolder(run.demonstrations))
+    if not runtime.console.stopped:
+        finetune_on(recipe, Bundle(spec, {}), sources(run, data), run.base)
+
+
+def sources(run: RunFolder, data: Sequence[str]) -> list[str]:
+    return [*data, *[str(run.demonstrations)] * RunFolder(run.demonstrations).store.exists()]
+
+
+def take_in(recipe: Recipe, run: RunFolder, data: Sequence[str]) -> None:
+    """Episodes that the run already holds are not added again."""
+    for source in data:
+        found, added = import_dataset(source, recipe, run.root, successes=True)
+        for name, cause in found.broken.items():
+            _log.warning("Left out %s of %s: %s", name, source, cause)
+        if added and Path(source) != run.demonstrations:
+            _log.info("Took %d episodes of %s", added, source)
+
+
+def _successes(source: str, spec: RobotSpec) -> int:
+    episodes = [episode for episode, _ in open_logs(source, spec)[0]]
+    return sum(is_shown(e, successes=True) and e.success is not False for e in episodes)

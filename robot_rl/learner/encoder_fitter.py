@@ -1,0 +1,172 @@
+"""The learner's side of the fitted encoder: it keeps every episode's pictures, and features as a cache."""
+
+import logging
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from threading import Event
+
+import numpy as np
+
+from robot_rl.core.errors import InputError
+from robot_rl.core.pauses import hesitations
+from robot_rl.core.records import STUCK, usual_length
+from robot_rl.core.spec import RobotSpec
+from robot_rl.core.types import Array, Tick
+from robot_rl.data.bundle import Bundle, Part
+from robot_rl.data.frames import decode_frames
+from robot_rl.learner.embedding import EpisodeKey
+from robot_rl.learner.episode_buffer import SKIPPED, EpisodeBuffer
+from robot_rl.policies.devices import Device
+from robot_rl.policies.encoders.fitted import FittedEncoder
+from robot_rl.policies.fast_path.controller import load_controller
+from robot_rl.policies.loading import fitted_part
+from robot_rl.policies.parts import FITTED
+from robot_rl.rl.config import EncoderConfig
+from robot_rl.rl.encoder_checks import head_is_better, imitates, objection, withhold
+from robot_rl.rl.encoder_dataset import EncoderEpisode, harmless
+from robot_rl.rl.encoder_training import fit
+
+_log = logging.getLogger(__name__)
+_FIRST_FIT = 3, 12
+"""The first fit has `steps` for every 100 ticks of demonstration, but at least and at most so many times."""
+
+
+@dataclass(frozen=True)
+class Refit:
+    encoder: FittedEncoder
+    features: dict[EpisodeKey, Array]
+    """Of the episodes that it was fitted to."""
+    losses: dict[str, float]
+
+
+@dataclass
+class _Track:
+    instruction: str
+    pictures: list[Array] | Array = field(default_factory=list)
+    first: Array | None = None
+    """The features of its first frame."""
+
+
+class EncoderFitter:
+    def __init__(
+        self, config: EncoderConfig, buffer: EpisodeBuffer, encoder: FittedEncoder, seed: int, cloned: bool
+    ) -> None:
+        """A base policy that was `cloned` from these demonstrations knows nothing that the head does not."""
+        self._config, self._buffer, self._seed, self._cloned = config, buffer, seed, cloned
+        self._device = Device.named(config.device).where
+        self._tracks: dict[EpisodeKey, _Track] = {}
+        self._fitted_to: set[EpisodeKey] = set()
+        self.use(encoder)
+
+    def use(self, encoder: FittedEncoder) -> None:
+        """Every episode's features are stale until `features` has been asked for them."""
+        self.encoder = encoder
+        self.part: Part = fitted_part(encoder)
+        self._buffer.controller = load_controller(
+            Bundle(encoder.spec, {FITTED: self.part}), self._buffer.controller.policy.config
+        )
+
+    def restore(self, encoder: FittedEncoder) -> None:
+        """A saved one may have been fitted to any stored episode, so none of those can check a refit."""
+        self.use(encoder)
+        self._fitted_to = set(self._buffer.episodes)
+
+    def see(self, tick: Tick) -> tuple[Array, Array]:
+        """The features of a new tick, and those of its episode's first."""
+        pictures = self.encoder.pictures(decode_frames(self.encoder.spec, tick.frames))
+        track = self._tracks.setdefault((tick.actor, tick.episode), _Track(tick.instruction))
+        track.pictures = [*track.pictures[: tick.index], pictures]
+        if tick.last:
+            track.pictures = np.stack(track.pictures)
+        features = self.encoder.encode_all(pictures[None], track.instruction)[0]
+        if track.first is None:
+            track.first = features
+        return features, track.first
+
+    def features(self, key: EpisodeKey, known: Array | None) -> Array:
+        track = self._tracks[key]
+        if known is None:
+            known = self.encoder.encode_all(np.asarray(track.pictures), track.instruction)
+        track.first = known[0]
+        return known
+
+    def forget(self, keys: list[EpisodeKey]) -> None:
+        for key in keys:
+            del self._tracks[key]
+
+    def has_demonstrations(self) -> bool:
+        """Those of a dry run, for one, hold no command to learn from."""
+        return any(e.demonstration and e.success for e in self._examples().values())
+
+    def plan(self) -> Callable[[Event], Refit | None]:
+        """A fit to the episodes so far, for another thread to run. It gives None if its check fails."""
+        examples, current = self._examples(), self.encoder
+        newest = [key for key in examples if key not in self._fitted_to]
+        self._fitted_to = set(examples)
+        return lambda stop: self._fit(current, examples, newest, stop)
+
+    def _examples(self) -> dict[EpisodeKey, EncoderEpisode]:
+        examples = {}
+        for key, episode in self._buffer.episodes.items():
+            outcome, track, kept = episode.outcome, self._tracks[key], np.array(episode.rows) != SKIPPED
+            if outcome and outcome.verdict is not None and not outcome.discarded and kept.sum() > 1:
+                examples[key] = example = EncoderEpisode(
+                    pictures=np.asarray(track.pictures),
+                    ticks=np.flatnonzero(kept),
+                    instruction=track.instruction,
+                    state=np.array(episode.states)[kept],
+                    action=np.array(episode.executed)[kept],
+                    base=np.array(episode.bases)[kept],
+                    human=np.array(episode.human)[kept],
+                    demonstration=outcome.demonstration,
+                    success=outcome.verdict,
+                )
+                if outcome.demonstration:
+                    examples[key] = replace(example, idle=_hesitations(self.encoder.spec, example))
+        return examples
+
+    def _fit(
+        self,
+        current: FittedEncoder,
+        examples: dict[EpisodeKey, EncoderEpisode],
+        newest: list[EpisodeKey],
+        stop: Event,
+    ) -> Refit | None:
+        rng, steps = np.random.default_rng([self._seed, len(examples)]), self._config.steps
+        start, episodes = deepcopy(current), list(examples.values())
+        if not (shown := [e for e in episodes if e.demonstration and e.success]):
+            return None
+        usual, rate = usual_length([len(e.human) for e in shown]), start.spec.rate_hz
+        examples = {
+            key: e if e.demonstration else replace(e, harmless=harmless(e.human, usual, rate))
+            for key, e in examples.items()
+        }
+        if current.fits:
+            examples = examples | {key: withhold(examples[key], rate, rng) for key in newest}
+        else:
+            fluent = [e for e in shown if len(e.human) <= STUCK * usual]
+            states = np.concatenate([e.state[:-1] for e in fluent])
+            start.units.measure(states, np.concatenate([e.action[:-1] for e in fluent]))
+            steps *= int(np.clip(len(states) // 100, *_FIRST_FIT))
+        encoder, losses = fit(start, list(examples.values()), steps, self._device, rng, stop)
+        unseen = [examples[key] for key in newest]
+        if stop.is_set():
+            return None
+        if cause := objection(encoder, current, unseen):
+            if not current.fits:
+                raise InputError(f"the encoder could not be fitted to the demonstrations: {cause}")
+            _log.info("A refit of the encoder is not used: %s", cause)
+            return None
+        encoder.fits.add_(1)
+        if not encoder.drives and (
+            imitates(encoder, shown) if self._cloned else head_is_better(current, unseen, episodes)
+        ):
+            _log.info("The imitation head now chooses the actions in place of the base policy")
+            encoder.drives.fill_(True)
+        features = {key: encoder.encode_all(e.pictures, e.instruction) for key, e in examples.items()}
+        return Refit(encoder, features, losses)
+
+
+def _hesitations(spec: RobotSpec, shown: EncoderEpisode) -> Array:
+    return hesitations(spec, shown.state, shown.action, lambda row: list(shown.pictures[shown.ticks[row]]))

@@ -1,0 +1,37 @@
+"""Filling a learner's memory from its store."""
+
+from collections.abc import Callable
+
+from robot_rl.core.types import Array, Tick
+from robot_rl.data.store import EpisodeStore
+from robot_rl.learner.episode_buffer import EpisodeBuffer
+from robot_rl.learner.registry import ActorRegistry
+
+
+def load_from_store(
+    store: EpisodeStore,
+    capacity: int,
+    buffer: EpisodeBuffer,
+    registry: ActorRegistry,
+    take: Callable[[Tick, Array | None], object],
+) -> None:
+    """Only the demonstrations and the newest `capacity` ticks are read, which bounds the time.
+
+    `take` gets each tick, with its stored embedding if it has one.
+    """
+    lengths, outcomes = store.lengths(), store.outcomes()
+    shown = {(outcome.actor, outcome.episode) for outcome in outcomes if outcome.demonstration}
+    room = capacity
+    for key in reversed(lengths):
+        registry.count(*key, lengths[key])
+        if key not in shown:
+            if room <= 0:
+                buffer.retired[key] = lengths[key]
+            room -= lengths[key]
+    for key in [key for key in lengths if key not in buffer.retired]:
+        embeddings = store.embeddings(*key)
+        for tick in store.episode(*key):
+            take(tick, None if embeddings is None else embeddings[tick.index])
+    for outcome in outcomes:
+        buffer.conclude(outcome)
+        registry.conclude(outcome)

@@ -1,0 +1,117 @@
+"""What the encoder is fitted to: episodes as arrays, and the labels that hindsight gives each tick."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from robot_rl.core.records import STUCK, usual_length
+from robot_rl.core.types import Array
+from robot_rl.policies.encoders.language import hashed
+from robot_rl.policies.units import Units
+from robot_rl.reward_models.training.targets import DONE_S
+
+_SHARES = {"imitated": 26, "succeeded": 3, "finished": 2, "failed": 3}
+"""How a batch is drawn. Within a kind every tick counts the same, so hard layouts, which take longer, count
+for more, unless the episode is over `STUCK` times as long as the usual demonstration."""
+_QUICK, _REACTION_S = 1.25, 0.3
+"""A success is quick within so many median demonstrations. What led to a correction lies just before it."""
+
+
+@dataclass(frozen=True)
+class EncoderEpisode:
+    """One judged episode. Actions are in the robot's units."""
+
+    pictures: Array
+    ticks: Array
+    """Which of the pictures the rows of the other arrays belong to. Holds are left out."""
+    instruction: str
+    state: Array
+    action: Array
+    base: Array
+    human: Array
+    demonstration: bool
+    success: bool
+    withheld: Array | bool = False
+    """Ticks that the fit must not see, so that it can be checked on them."""
+    idle: Array | bool = False
+    """Ticks in which the operator only hesitated."""
+    harmless: Array | bool = False
+    """The policy's ticks that were good enough, though a correction came later."""
+
+    def imitated(self) -> Array:
+        """The ticks that are worth imitating. The last tick's action is never carried out."""
+        acted = np.arange(len(self.human)) < len(self.human) - 1
+        helped_later = self.human[::-1].cumsum()[::-1] > 0
+        taught = self.human & ~np.asarray(self.idle) & (self.success or not self.demonstration)
+        mask: Array = acted & (taught | (~helped_later | self.harmless) & self.success)
+        return mask
+
+
+def harmless(human: Array, demonstrated_ticks: float, rate_hz: float) -> Array:
+    """In an episode that lost no time, the policy's ticks apart from those that led to a correction.
+
+    Otherwise an operator who helps in every episode would leave its first part with nothing to learn from.
+    """
+    reaction = max(1, round(_REACTION_S * rate_hz))
+    soon = np.convolve(human, np.ones(reaction + 1))[reaction:] > 0
+    return ~soon & (len(human) <= _QUICK * demonstrated_ticks)
+
+
+class EncoderDataset:
+    """The ticks of some episodes with their labels, to draw batches from."""
+
+    def __init__(self, episodes: Sequence[EncoderEpisode], units: Units, rate_hz: float) -> None:
+        self._episodes, done = episodes, max(1, round(DONE_S * rate_hz))
+        labels = [_labels(episode, units, done) for episode in episodes]
+        self._columns = {name: np.concatenate([each[name] for each in labels]) for name in labels[0]}
+        self._where = [(i, t) for i, episode in enumerate(episodes) for t in episode.ticks]
+        self._chance = np.zeros(len(self._where))
+        lengths = np.array([len(episode.ticks) for episode in episodes])
+        usual = usual_length([len(e.ticks) for e in episodes if e.demonstration and e.success])
+        # Most of such an episode shows one place where nothing worked.
+        seen = self._columns.pop("seen") * np.repeat(np.minimum(1, STUCK * usual / lengths) ** 2, lengths)
+        for name, share in _SHARES.items():
+            weights = seen * self._columns[name]
+            self._chance += share * weights / (weights.sum() or 1)
+
+    def draw(self, steps: int, size: int, rng: np.random.Generator) -> Array:
+        """The ticks of so many batches."""
+        return rng.choice(len(self._chance), (steps, size), p=self._chance / self._chance.sum())
+
+    def batch(self, ticks: Array) -> dict[str, Array]:
+        places = [(self._episodes[i], t) for i, t in (self._where[tick] for tick in ticks)]
+        return {name: column[ticks].astype(np.float32) for name, column in self._columns.items()} | {
+            "pictures": np.stack([episode.pictures[t] for episode, t in places]),
+            "bags": np.stack([hashed(episode.instruction) for episode, _ in places]),
+        }
+
+
+def _labels(episode: EncoderEpisode, units: Units, done: int) -> dict[str, Array]:
+    ticks, state = np.arange(len(episode.state)), units.state(episode.state)
+    action, success = units.action(episode.state, episode.action), np.full(len(ticks), episode.success)
+    position, finished = state[:, units.measured], success & (ticks >= len(ticks) - done)
+    event = _next_event(action[:, units.switch] > 0, done)
+    return {
+        "state": state,
+        "seen": np.where(episode.withheld, False, np.ones(len(ticks), bool)),
+        "action": action,
+        "imitated": episode.imitated(),
+        "succeeded": success,
+        "failed": ~success,
+        "offsets": np.concatenate([position[event] - position, position[-1] - position], axis=1),
+        "finished": finished,
+        "progress": ticks / len(ticks),
+    }
+
+
+def _next_event(switches: Array, settle: int) -> Array:
+    """For each tick, the tick just after a switch (a gripper) last changed for good, or else the last one.
+
+    An earlier change was undone, so it says little about where the object is.
+    """
+    last = len(switches) - 1
+    changes = np.flatnonzero((switches[1:] != switches[:-1]).any(axis=1)) + 1
+    changes = changes[np.diff(changes, append=last) > settle]
+    events = np.append(np.minimum(changes[-2:] + settle, last), last)
+    return events[np.searchsorted(events, np.arange(last + 1))]

@@ -1,0 +1,80 @@
+"""Fits the encoder and its imitation head to a run's own frames."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from threading import Event
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from robot_rl.core.types import Array
+from robot_rl.policies.devices import keep_freed_memory
+from robot_rl.policies.encoders.fitted import FittedEncoder
+from robot_rl.rl.encoder_dataset import EncoderDataset, EncoderEpisode
+
+_BATCH, _RATE, _DECAY = 32, 2e-3, 0.05
+_SHIFT, _BRIGHTNESS, _STATE_NOISE = 2 / 64, 0.1, 0.03
+_WEIGHTS = {"imitation": 1.0, "hindsight": 1.0, "state": 0.3, "progress": 0.3, "done": 0.3}
+
+
+def fit(
+    start: FittedEncoder,
+    episodes: Sequence[EncoderEpisode],
+    steps: int,
+    device: torch.device,
+    rng: np.random.Generator,
+    stop: Event,
+) -> tuple[FittedEncoder, dict[str, float]]:
+    """A copy of `start` after so many steps, unless told to `stop`, and each loss term's mean."""
+    keep_freed_memory()
+    encoder = deepcopy(start).to(device).train()
+    examples = EncoderDataset(episodes, start.units, start.spec.rate_hz)
+    optimiser = torch.optim.AdamW(encoder.parameters(), _RATE, weight_decay=_DECAY, fused=True)
+    totals = dict.fromkeys(_WEIGHTS, 0.0)
+    for step, ticks in enumerate(examples.draw(steps, _BATCH, rng)):
+        if stop.is_set():
+            break
+        # The rate ends at zero, which does what averaging the weights would.
+        optimiser.param_groups[0]["lr"] = _RATE * min((step + 1) / 20, 1, 1.5 * (1 - step / steps))
+        batch = _augmented(examples.batch(ticks), rng)
+        terms = _losses(encoder, {name: torch.from_numpy(array).to(device) for name, array in batch.items()})
+        optimiser.zero_grad()
+        torch.stack([_WEIGHTS[name] * term for name, term in terms.items()]).sum().backward()
+        optimiser.step()
+        totals = {name: totals[name] + term.item() / steps for name, term in terms.items()}
+    return encoder.cpu().eval(), {f"encoder_{name}_loss": total for name, total in totals.items()}
+
+
+def _losses(encoder: FittedEncoder, batch: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    features = encoder(batch["pictures"], batch["bags"])
+    summary = encoder.summarise(features, batch["noisy state"])
+    offsets, read = batch["offsets"], encoder.readout(features[:, : encoder.config.features])
+    return {
+        "imitation": _error(encoder.head(summary), batch["action"], batch["imitated"]),
+        "hindsight": _error(summary[:, : offsets.shape[1]], offsets, batch["succeeded"]),
+        "state": functional.l1_loss(read[:, 2:], batch["state"]),
+        "progress": _error(read[:, :1], batch["progress"][:, None], batch["succeeded"]),
+        "done": functional.binary_cross_entropy_with_logits(read[:, 1], batch["finished"]),
+    }
+
+
+def _error(predicted: torch.Tensor, wanted: torch.Tensor, counted: torch.Tensor) -> torch.Tensor:
+    return ((predicted - wanted).abs().mean(1) * counted).sum() / counted.sum().clamp(min=1)
+
+
+def _augmented(batch: dict[str, Array], rng: np.random.Generator) -> dict[str, Array]:
+    """Each picture is shifted and its brightness changed, and the state gets noise."""
+    pictures, state = batch["pictures"], batch["state"]
+    size = pictures.shape[2]
+    reach = round(_SHIFT * size)
+    padded = np.pad(pictures.reshape(-1, size, size, 3), [(0, 0), (reach,) * 2, (reach,) * 2, (0, 0)], "edge")
+    corners = rng.integers(2 * reach + 1, size=(len(padded), 2))
+    shifted = np.stack(
+        [each[y : y + size, x : x + size] for each, (y, x) in zip(padded, corners, strict=True)]
+    )
+    gain = rng.uniform(1 - _BRIGHTNESS, 1 + _BRIGHTNESS, (len(shifted), 1, 1, 1)).astype(np.float32)
+    return batch | {
+        "pictures": (shifted * gain).reshape(pictures.shape),
+        "noisy state": state + _STATE_NOISE * rng.standard_normal(state.shape, np.float32),
+    }

@@ -1,0 +1,1 @@
+"""What simulation and hardware share about each supported robot."""

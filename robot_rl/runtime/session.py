@@ -1,0 +1,336 @@
+"""An operator's session: the I/O between its state machine, the control loop, a device and the console."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from robot_rl.actor.curriculum import Start, StartStateCurriculum
+from robot_rl.actor.episode import Episode, Sink, TickInfo
+from robot_rl.actor.link import FITTING, LearnerLink
+from robot_rl.actor.loop import Actor, PolicyStack
+from robot_rl.console.labels import EpisodeLabels
+from robot_rl.console.session import Button, Event, Phase, initial_state, transition
+from robot_rl.console.state import Command, LearnerHealth, Status, TeleopMessage
+from robot_rl.console.takeover import Takeover
+from robot_rl.core.errors import InputError, LinkError, Stopped
+from robot_rl.core.protocols import Simulated, Steered, Teleop
+from robot_rl.core.types import Array, Observation, Outcome, TeleopInput
+from robot_rl.data.recorder import Recorder
+from robot_rl.inference.client import InferenceClient
+from robot_rl.runtime.defaults import DEMONSTRATION_S, given_limits
+from robot_rl.runtime.robot import RobotRuntime
+
+_log = logging.getLogger(__name__)
+_IDLE = 0.05
+"""Seconds between looks at the console while no episode runs."""
+_SHOWN_AS = {
+    Phase.AWAITING_RESET: "waiting",
+    Phase.AWAITING_START: "waiting",
+    Phase.RUNNING: "running",
+    Phase.AWAITING_VERDICT: "verdict",
+    Phase.FINISHED: "finished",
+}
+_VERDICTS = {Button.SUCCESS: True, Button.FAILURE: False}
+
+
+class Session:
+    """To the loop it is the `Teleop` and the `Supervisor`. Everything here runs on the loop's thread."""
+
+    def __init__(
+        self,
+        runtime: RobotRuntime,
+        job: str,
+        teleop: Teleop | None,
+        sink: Sink | None = None,
+        past: Iterable[Outcome] = (),
+    ) -> None:
+        self._runtime, self._console, self._teleop, self._sink = runtime, runtime.console, teleop, sink
+        self.attended = getattr(teleop, "attended", False)
+        if self.attended and (runtime.clock.lockstep or not runtime.recipe.console.enabled):
+            raise InputError('a person needs clock = "realtime" and console.enabled = true')
+        self._link = sink if isinstance(sink, LearnerLink) else None
+        self._takeover = Takeover(runtime.view.spec, runtime.recipe.console.speed)
+        self.curriculum = StartStateCurriculum(runtime.recipe.help, runtime.view.spec.rate_hz)
+        self.labels = EpisodeLabels(past)
+        self.on_setup: Callable[[Command], None] | None = None
+        self.suspended = self.discarded = False
+        resumed = bool(self._link and self._link.welcome.next_episode)
+        self._state = initial_state(self.attended, isinstance(runtime.robot, Simulated), resumed)
+        self._steered = runtime.robot if isinstance(runtime.robot, Steered) else None
+        self._actor: Actor | None = None
+        self._instruction = runtime.view.instruction
+        self._console.outcomes = tuple(self.labels.outcomes.values())
+        self._console.status = Status(job=job)
+
+    def more(self, wanted: Callable[[], bool]) -> bool:
+        """Whether to run another episode. After the last, a person may still correct or redo some."""
+        self._obey()
+        if not wanted():
+            self._update(Event.JOB_DONE)
+            self._wait(until=wanted)
+            self._update(Event.JOB_REOPENED)
+        return wanted() and not self._console.stopped
+
+    def run(self, actor: Actor, episode: Episode, start: Start | None = None) -> Outcome | None:
+        """None if the operator stopped before it began."""
+        self._actor, self._episode, self._start = actor, episode, start or Start(episode.seed)
+        self._runtime.view.instruction = self._instruction
+        try:
+            self.await_peers()
+            self._await_reset()
+            if self._link and (policy_stack := actor.policy_stack):
+                limits = given_limits(self._runtime.recipe, self._runtime.view.spec).under(self._link.limits)
+                actor.policy_stack = PolicyStack(
+                    policy_stack.base, self._link.new_controller() or policy_stack.controller, limits
+                )
+            episode = replace(episode, max_ticks=self._time_limit(episode))
+            outcome = actor.run(replace(episode, teleop=self, supervisor=self, sink=self._sink))
+        except Stopped:
+            self._update(Button.STOP)
+            return None
+        self.labels.add(outcome, by_hand=self._state.ending not in (None, Button.RESET))
+        self._console.outcomes = tuple(self.labels.outcomes.values())
+        self._update(Event.EPISODE_FAULTED if outcome.fault else Event.EPISODE_ENDED)
+        self._show(prompt="", alarm="")
+        if self._state.gives_up:
+            raise InputError(f"{self._state.faults} episodes in a row were discarded: {outcome.fault}")
+        if outcome.fault:
+            self._show(notice=f"The episode is discarded: {outcome.fault}")
+        elif start and self._link:
+            self.curriculum.review(start, outcome, self._link.assessments)
+        if episode.demonstration:
+            self.await_peers()  # Only the learner knows whether it needs another.
+        return outcome
+
+    def await_peers(self, finishing: bool = False) -> None:
+        """The robot gets no command while a peer, the disk or one of its own senses cannot go on."""
+        said, deadline = "", time.monotonic() + self._runtime.recipe.actor.patience
+        while not self._console.stopped and (
+            reason := self._blocked_reason(finishing) or self._own_trouble(deadline)
+        ):
+            if reason != said and not (reason == FITTING and self._runtime.clock.lockstep):
+                _log.warning("The robot is paused: %s", said := reason)
+                self._console.pause(reason)
+            time.sleep(_IDLE)
+            self._obey()
+        if said:
+            self._show(held="")
+
+    def _own_trouble(self, deadline: float) -> str:
+        """Only a person can mend it, so without one it ends the job at the `deadline`."""
+        reason = self._sink.blocked_reason() if isinstance(self._sink, Recorder) else ""
+        if self._state.faults and self._actor and not self._state.simulated:
+            reason = reason or self._actor.blocked_reason()
+        if reason and not self.attended and time.monotonic() > deadline:
+            raise LinkError(f"gave up after {self._runtime.recipe.actor.patience:g} s: {reason}")
+        return reason
+
+    def _time_limit(self, episode: Episode) -> int | None:
+        if not self._runtime.recipe.leaves("actor.max_ticks"):
+            return None
+        if episode.demonstration:
+            return round(DEMONSTRATION_S * self._runtime.view.spec.rate_hz)
+        return self._link.max_ticks if self._link else None
+
+    def _blocked_reason(self, finishing: bool) -> str:
+        reason = self._link.blocked_reason(finishing) if self._link else ""
+        source = self._actor.policy_stack.base.source if self._actor and self._actor.policy_stack else None
+        return reason or (
+            source.blocked_reason() if isinstance(source, InferenceClient) and not finishing else ""
+        )
+
+    @property
+    def cut_short(self) -> bool:
+        """Whether the last episode was ended from the console."""
+        return self._state.ending is not None or self._console.stopped
+
+    def stopped(self) -> bool:
+        return self._console.stopped
+
+    def settle(self, outcome: Outcome, verdict: bool) -> None:
+        """Show the verdict of another judge than the operator."""
+        self.labels.add(msgspec.structs.replace(outcome, verdict=verdict), by_hand=False)
+        self._console.outcomes = tuple(self.labels.outcomes.values())
+
+    def begin(self, seed: int, demonstrate: bool) -> None:
+        start = self._start
+        self._index, self._alone_since = 0, 0
+        self._command: Array | None = None
+        self._leading = start.guided if self._runtime.recipe.help.guide == "operator" else 0
+        self._console.picture = {} if self._episode.roll_in else start.picture or {}
+        self._fetching = bool(self._console.picture)
+        self._show(episode=self._episode.number, demonstration=demonstrate, tick=0, progress=[], takeovers=[])
+        self._show(prompt=self._prompt())
+        self._advance(Event.RESET_DONE)
+        self._runtime.view.instruction = self._instruction
+        self._takeover.release()
+        if self._teleop:
+            self._teleop.begin(seed, demonstrate or self._leading > 0)
+
+    def poll(self, observation: Observation) -> TeleopInput:
+        self._obey()
+        if self._teleop and self._leading and self._index >= self._leading:
+            self._leading = 0
+            self._teleop.begin(self._episode.seed, False)
+        device = self._teleop.poll(observation) if self._teleop else TeleopInput()
+        if not self.attended and self._index < len(self._episode.roll_in):
+            device = TeleopInput()  # A script would correct the attempt that is being repeated.
+        if not self.attended and self._episode.test:
+            device = replace(device, action=None)
+        hand, showing = self._console.hand(time.monotonic()), self._episode.demonstration or self._leading > 0
+        if self._steered:
+            self._steered.steer(_steering(hand, device))
+            hand, device = (
+                TeleopMessage(engaged=False),
+                TeleopInput(end_episode=device.end_episode, lost=device.lost),
+            )
+        action = self._takeover.choose(hand, device, observation.state, showing, self._command)
+        self._fetching &= action is None
+        held = self._why_held(action is not None, showing or self._fetching)
+        if self._state.paused:
+            self._takeover.release()
+        self.suspended = bool(held)
+        self._show(held=held, device_lost=device.lost)
+        if self._runtime.clock.lockstep and (held or hand.engaged):
+            time.sleep(1 / self._console.rate_hz)  # A person lives in real time.
+        return TeleopInput(None if held else action, device.end_episode or self.cut_short)
+
+    def saw(self, moment: TickInfo) -> None:
+        status, actor, link = self._console.status, self._actor, self._link
+        self._console.images, self._command = moment.observation.images, moment.command
+        self.curriculum.note(moment)
+        if moment.index is not None:
+            self._index = moment.index + 1
+        if moment.control != "policy":
+            self._alone_since = self._index
+        judged = link.assessments if link and self._index > 1 else []
+        policy_stack = actor.policy_stack if actor else None
+        self._show(
+            tick=self._index,
+            control=moment.control,
+            violations=moment.violations,
+            instruction=moment.observation.instruction,
+            takeovers=status.takeovers + [self._index - 1] * (moment.control == "human"),
+            progress=[(each.index, round(each.progress, 3)) for each in judged[:: 1 + len(judged) // 200]],
+            alarm=self.curriculum.alarm([each for each in judged if each.index >= self._alone_since]),
+            prompt=self._prompt(),
+            inference=policy_stack.base.mode if policy_stack else "",
+            delay_ticks=policy_stack.base.latency if policy_stack else None,
+            late_ticks=actor.late_ticks if actor else 0,
+            learner=LearnerHealth(*link.health()) if link else None,
+        )
+
+    def verdict(self) -> bool | None:
+        self._console.picture, verdict = {}, None
+        if self._teleop and not self.cut_short:
+            verdict = self._teleop.verdict()
+            if verdict is None:
+                self._update(Event.VERDICT_WANTED)
+                self._wait()
+        ending = self._state.ending
+        self.discarded = ending is Button.DISCARD
+        return _VERDICTS.get(ending, verdict) if ending else verdict
+
+    def close(self) -> None:
+        pass
+
+    def _await_reset(self) -> None:
+        if not (self._state.may_reset or self._console.stopped):
+            if not self._runtime.recipe.console.enabled:
+                raise InputError("a resumed run waits for Start in the console; set console.enabled = true")
+            _log.info("The robot waits for Start in the console")
+            self._show(prompt="Stand clear. Start moves the robot to its starting pose")
+        self._advance(Event.EPISODE_WANTED)
+        self._show(prompt="")
+
+    def _advance(self, event: Event) -> None:
+        """Towards motion. Returns once the robot may move, and raises if the operator has stopped."""
+        self._update(event)
+        self._wait()
+        if self._console.stopped:
+            raise Stopped
+
+    def _update(self, event: Button | Event) -> None:
+        if self._console.stopped:  # The console keeps it, so it needs no turn in the queue of commands.
+            self._state = transition(self._state, Button.STOP)
+        self._state = transition(self._state, event)
+        self._show(phase=_SHOWN_AS.get(self._state.phase, "loading"))
+
+    def _why_held(self, driven: bool, expected: bool) -> str:
+        if self._state.paused:
+            return "Paused"
+        if self._takeover.lost:
+            return "The input was lost during a takeover. Take over again, or resume"
+        return "Waiting for you to drive" if expected and not driven else ""
+
+    def _prompt(self) -> str:
+        if self._console.picture:
+            return "The policy had trouble here. Drive the robot to this moment, then let go"
+        if self._leading:
+            return f"Drive the first {self._leading / self._console.rate_hz:.1f} s, then let go"
+        if self._episode.test:
+            return "A test: let the policy try alone, and take over only to prevent harm"
+        return "Demonstrate the task, then give your verdict" if self._episode.demonstration else ""
+
+    def _wait(self, until: Callable[[], bool] = lambda: False) -> None:
+        """For the operator, with live cameras. The robot gets no command; its last was a hold."""
+        while self._state.waiting and not (until() or self._console.stopped):
+            self._show(control="hold", held="", alarm="")
+            seen = self._runtime.view.observe()
+            self._console.images = seen.images
+            self._show(instruction=self._instruction or seen.instruction)
+            time.sleep(_IDLE)
+            self._obey()
+            if self._link:
+                self._link.catch_up()
+
+    def _obey(self) -> None:
+        while self._console.commands:
+            try:
+                self._follow(self._console.commands.popleft())
+                self._show(notice="")
+            except InputError as error:
+                self._show(notice=str(error))
+
+    def _follow(self, command: Command) -> None:
+        present = self._state.in_episode and command.episode is None
+        match command.verb:
+            case "start" | "pause" | "stop":
+                self._update(Button(command.verb))
+                self._takeover.lost &= command.verb != "start"
+            case "success" | "failure" | "discard" | "reset" if present:
+                self._update(Button(command.verb))
+            case "success" | "failure" | "discard":
+                self._amend(self.labels.rule(command.episode, command.verb))
+            case "undo":
+                self._amend(self.labels.undo())
+            case "instruction":
+                self._instruct(command.text.strip())
+            case "crop" | "mark" | "unmark" | "reference" if self.on_setup:
+                self.on_setup(command)
+
+    def _amend(self, outcome: Outcome) -> None:
+        self._console.outcomes = tuple(self.labels.outcomes.values())
+        if self._sink:
+            self._sink.amend(outcome)
+
+    def _instruct(self, text: str) -> None:
+        """It holds from the next episode. One that the encoder refuses is turned down now, not then."""
+        if text and self._console.images and self._actor and self._actor.policy_stack:
+            self._actor.policy_stack.controller.encoder.encode(self._console.images, text)
+        self._instruction = text
+
+    def _show(self, **changes: Any) -> None:
+        self._console.status = msgspec.structs.replace(self._console.status, **changes)
+
+
+def _steering(hand: TeleopMessage, device: TeleopInput) -> Sequence[float] | None:
+    """A lost hand asks a walking robot to stand. Holding its joints in mid-stride would topple it."""
+    if hand.lost or device.lost:
+        return 0.0, 0.0, 0.0
+    axes = hand.axes if hand.engaged else device.axes
+    return None if axes is None else [*axes, 0.0, 0.0, 0.0][:3]

@@ -1,0 +1,71 @@
+"""A simulated Franka Panda behind the `Robot` protocol."""
+
+from functools import cached_property
+from typing import Any
+
+import mujoco
+
+from robot_rl.core.plugins import load_class
+from robot_rl.core.protocols import Clock
+from robot_rl.core.spec import RobotSpec
+from robot_rl.core.types import Array, Images, Observation
+from robot_rl.robots.franka import PIXELS
+from robot_rl.sim.cameras import SimCameras
+from robot_rl.sim.franka.cell import PICK, Cell
+
+_VIDEO_PIXELS = 160
+
+
+class SimFranka:
+    """Cartesian deltas and a gripper width in, as the task's `controls` say; cameras, pose and setpoints out.
+
+    `world` is `twin`, or `nominal` for a fresh draw of the pretraining world each episode. Each
+    command advances the physics by one tick.
+    """
+
+    def __init__(self, clock: Clock, task: str = PICK, world: str = "twin") -> None:
+        self._clock, self._cell = clock, Cell(task, world)
+        self.task, self.spec = self._cell.task, self._cell.spec
+        self._cameras = SimCameras(self._cell.model, PIXELS)
+        self.reset(0)
+
+    @staticmethod
+    def describe(task: str = PICK, world: str = "twin") -> RobotSpec:
+        return load_class(task)().controls.spec()
+
+    def reset(self, seed: int) -> None:
+        self._instruction, self._setpoint = self._cell.lay_out(seed)
+        mujoco.mj_forward(self._cell.model, self._cell.data)
+        self._blundered = False
+
+    def observe(self) -> Observation:
+        captured_at, data = self._clock.now(), self._cell.data
+        state = self._cell.state(data, self._setpoint)
+        return Observation(self._cameras.render(data), state, self._instruction, captured_at)
+
+    def command(self, action: Array) -> None:
+        cell = self._cell
+        self._setpoint = cell.control(cell.data, self._setpoint, action)
+        mujoco.mj_step(cell.model, cell.data, nstep=cell.substeps)
+        mujoco.mj_forward(cell.model, cell.data)
+        self._blundered |= bool(self.task.blundered(self.truth()))
+
+    def close(self) -> None:
+        pass
+
+    def truth(self) -> Any:
+        """For scoring and the scripted operator only."""
+        return self.task.truth(self._cell.model, self._cell.data)
+
+    def succeeded(self) -> bool:
+        return not self._blundered and bool(self.task.succeeded(self.truth()))
+
+    def blundered(self) -> bool:
+        return self._blundered
+
+    def snapshot(self) -> Images:
+        return self._video_cameras.render(self._cell.data)
+
+    @cached_property
+    def _video_cameras(self) -> SimCameras:
+        return SimCameras(self._cell.model, _VIDEO_PIXELS)

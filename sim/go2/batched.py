@@ -1,0 +1,112 @@
+"""Simulated Go2s, one a world: their physics and their noisy senses, whatever the task."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from robot_rl.robots.go2 import DAMPING, RATE_HZ, STAND, STIFFNESS
+from robot_rl.robots.go2_state import Go2State, Readings, gravity_of
+from robot_rl.sim.batched.physics import open_physics
+from robot_rl.sim.go2.model import FOOT_RADIUS, build_go2
+from robot_rl.sim.go2.randomisation import DomainRandomisation
+
+_VARIED = ("body_mass", "body_ipos", "geom_friction", "actuator_gainprm", "actuator_biasprm")
+_NOISE = {
+    "position": (12, 0.005),
+    "speed": (12, 0.3),
+    "torque": (12, 0.3),
+    "gyro": (3, 0.05),
+    "turn": (4, 0.004),
+}
+"""How many numbers each reading has, and their standard deviation."""
+_START_HEIGHT = 0.335
+
+
+@dataclass(frozen=True)
+class Truth:
+    readings: Readings
+    """Without noise."""
+    height: Tensor
+    velocity: Tensor
+    """In the base's frame."""
+    gravity: Tensor
+    feet: Tensor
+    """The soles, in the world, of shape (worlds, 4, 3)."""
+
+
+class BatchedGo2:
+    def __init__(self, count: int, backend: str, seed: int) -> None:
+        self.physics = physics = open_physics(build_go2().compile(), count, backend, _VARIED)
+        self.rng = torch.Generator(physics.device).manual_seed(seed)
+        self.senses = Go2State(count, physics.device)
+        self.stand = torch.tensor(STAND, device=physics.device)
+        self.setpoint = self.stand.repeat(count, 1)
+        self._qpos, self._qvel, self._ctrl, self._torque, self._feet = (
+            physics.data(name) for name in ("qpos", "qvel", "ctrl", "actuator_force", "site_xpos")
+        )
+        self._substeps = round(1 / (RATE_HZ * physics.model.opt.timestep))
+        self._noise = self.stand.new_tensor([size for count, size in _NOISE.values() for _ in range(count)])
+
+    def enter(self, conditions: DomainRandomisation) -> None:
+        self.conditions, parameter, model = conditions, self.physics.parameter, self.physics.model
+        base, floor = model.body("base"), model.geom("floor").id
+        parameter("body_mass")[:, base.id] = base.mass[0] + conditions.payload
+        parameter("body_ipos")[:, base.id] = self.stand.new_tensor(base.ipos) + conditions.balance
+        parameter("geom_friction")[:, floor, 0] = conditions.friction
+        parameter("actuator_gainprm")[..., 0] = STIFFNESS * conditions.strength
+        parameter("actuator_biasprm")[..., 1] = -STIFFNESS * conditions.strength
+        parameter("actuator_biasprm")[..., 2] = -DAMPING * conditions.strength * conditions.damping
+        self.physics.settle_constants()
+
+    def reset(self, which: Tensor) -> None:
+        """Stand them up, just above the floor."""
+        self.physics.reset(which)
+        pose = self._qpos.clone()
+        pose[:, 2], pose[:, 7:] = _START_HEIGHT, self.stand + 0.1 * self.uniform(12)
+        self.setpoint = torch.where(which[:, None], self.stand, self.setpoint)
+        self._qpos[which], self._ctrl[:] = pose[which], self.setpoint
+        self.senses.reset(which)
+        self.physics.forward(which)
+
+    def move(self, actions: Tensor) -> None:
+        """One tick. A late command takes over part of the way through it."""
+        for half in (0, 1):
+            late = (2 * self.conditions.delay[:, None] - half).clamp(0, 1)
+            self._ctrl[:] = actions.lerp(self.setpoint, late)
+            self.physics.step(self._substeps // 2)
+        self.setpoint = actions
+
+    def push(self, change: Tensor) -> None:
+        """Add to the velocity over the ground."""
+        self._qvel[:, :2] += change
+
+    def truth(self) -> Truth:
+        qpos, qvel, torque, feet = (
+            field.to(torch.float32, copy=True) for field in (self._qpos, self._qvel, self._torque, self._feet)
+        )
+        w, axis, velocity = qpos[:, 3:4], qpos[:, 4:7], qvel[:, :3]
+        twice = 2 * torch.linalg.cross(velocity, axis)
+        feet[..., 2] -= FOOT_RADIUS
+        return Truth(
+            Readings(qpos[:, 7:], qvel[:, 6:], torque, qvel[:, 3:6], qpos[:, 3:7]),
+            height=qpos[:, 2],
+            velocity=velocity + w * twice + torch.linalg.cross(twice, axis),
+            gravity=gravity_of(qpos[:, 3:7]),
+            feet=feet,
+        )
+
+    def sense(self, truth: Truth, command: Tensor, ticks: int = 1) -> Tensor:
+        """The state, `ticks` after the last."""
+        noise = self._noise * 3**0.5 * self.uniform(len(self._noise))
+        errors = noise.split([count for count, _ in _NOISE.values()], 1)
+        noisy = (
+            reading + error for reading, error in zip(vars(truth.readings).values(), errors, strict=True)
+        )
+        return self.senses(Readings(*noisy), self.setpoint, command, ticks)
+
+    def uniform(self, *columns: int) -> Tensor:
+        """-1..1, with a row a world."""
+        return (
+            2 * torch.rand(self.physics.count, *columns, generator=self.rng, device=self.physics.device) - 1
+        )

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+from robot_rl.policies.units import Units
+from robot_rl.rl.encoder_dataset import EncoderDataset, EncoderEpisode, harmless
+from tests.fakes import SPEC
+
+
+@pytest.mark.parametrize(
+    ("success", "demonstrated", "imitated"),
+    [(True, 10, "xx...xxxxxx."), (True, 9, ".....xxxxxx."), (False, 10, ".....xx.....")],
+)
+def test_the_way_to_a_correction_is_imitated_only_in_a_quick_success(success, demonstrated, imitated):
+    human, unused = np.array(list("ppppphhppppp")) == "h", np.zeros(0)
+    quick = harmless(human, demonstrated, 10)
+    example = EncoderEpisode(
+        unused, unused, "go", unused, unused, unused, human, False, success, harmless=quick
+    )
+    assert "".join(np.where(example.imitated(), "x", ".")) == imitated
+
+
+def test_a_demonstration_that_was_stuck_counts_for_less_than_a_fluent_one():
+    def shown(ticks, place):
+        state, action = np.full((ticks, 3), place, np.float32), np.zeros((ticks, 2), np.float32)
+        pictures, human = np.zeros((ticks, 1)), np.ones(ticks, bool)
+        return EncoderEpisode(pictures, np.arange(ticks), "go", state, action, action, human, True, True)
+
+    dataset = EncoderDataset([shown(20, 0), shown(24, 0), shown(200, 5)], Units(SPEC), 10)
+    drawn = dataset.batch(dataset.draw(1, 1000, np.random.default_rng(0))[0])
+    assert 0.1 < drawn["state"][:, 0].mean() < 1 / 3
