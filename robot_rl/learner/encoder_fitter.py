@@ -24,8 +24,9 @@ from robot_rl.policies.loading import fitted_part
 from robot_rl.policies.parts import FITTED
 from robot_rl.rl.config import EncoderConfig
 from robot_rl.rl.encoder_checks import head_is_better, imitates, objection, withhold
-from robot_rl.rl.encoder_dataset import EncoderEpisode, harmless
+from robot_rl.rl.encoder_dataset import EncoderEpisode
 from robot_rl.rl.encoder_training import fit
+from robot_rl.rl.hindsight import review
 
 _log = logging.getLogger(__name__)
 _FIRST_FIT = 3, 12
@@ -46,9 +47,12 @@ class _Track:
     pictures: list[Array] | Array = field(default_factory=list)
     first: Array | None = None
     """The features of its first frame."""
+    hesitations: Array | None = None
 
 
 class EncoderFitter:
+    """Encodes ticks as they come, and plans the refits of the encoder to all that have come."""
+
     def __init__(
         self, config: EncoderConfig, buffer: EpisodeBuffer, encoder: FittedEncoder, seed: int, cloned: bool
     ) -> None:
@@ -121,9 +125,12 @@ class EncoderFitter:
                     human=np.array(episode.human)[kept],
                     demonstration=outcome.demonstration,
                     success=outcome.verdict,
+                    open_ended=not (outcome.demonstration or outcome.operator_ended),
                 )
                 if outcome.demonstration:
-                    examples[key] = replace(example, idle=_hesitations(self.encoder.spec, example))
+                    if track.hesitations is None:
+                        track.hesitations = _hesitations(self.encoder.spec, example)
+                    examples[key] = replace(example, idle=track.hesitations)
         return examples
 
     def _fit(
@@ -138,17 +145,14 @@ class EncoderFitter:
         if not (shown := [e for e in episodes if e.demonstration and e.success]):
             return None
         usual, rate = usual_length([len(e.human) for e in shown]), start.spec.rate_hz
-        examples = {
-            key: e if e.demonstration else replace(e, harmless=harmless(e.human, usual, rate))
-            for key, e in examples.items()
-        }
-        if current.fits:
-            examples = examples | {key: withhold(examples[key], rate, rng) for key in newest}
-        else:
+        if not current.fits:
             fluent = [e for e in shown if len(e.human) <= STUCK * usual]
             states = np.concatenate([e.state[:-1] for e in fluent])
             start.units.measure(states, np.concatenate([e.action[:-1] for e in fluent]))
             steps *= int(np.clip(len(states) // 100, *_FIRST_FIT))
+        examples = review(examples, start.units, rate)
+        if current.fits:
+            examples |= {key: withhold(examples[key], rate, rng) for key in newest}
         encoder, losses = fit(start, list(examples.values()), steps, self._device, rng, stop)
         unseen = [examples[key] for key in newest]
         if stop.is_set():

@@ -14,8 +14,6 @@ from robot_rl.reward_models.training.targets import DONE_S
 _SHARES = {"imitated": 26, "succeeded": 3, "finished": 2, "failed": 3}
 """How a batch is drawn. Within a kind every tick counts the same, so hard layouts, which take longer, count
 for more, unless the episode is over `STUCK` times as long as the usual demonstration."""
-_QUICK, _REACTION_S = 1.25, 0.3
-"""A success is quick within so many median demonstrations. What led to a correction lies just before it."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +30,8 @@ class EncoderEpisode:
     human: Array
     demonstration: bool
     success: bool
+    open_ended: bool = False
+    """The operator did not end it, so the task may have been done long before its last tick."""
     withheld: Array | bool = False
     """Ticks that the fit must not see, so that it can be checked on them."""
     idle: Array | bool = False
@@ -46,16 +46,6 @@ class EncoderEpisode:
         taught = self.human & ~np.asarray(self.idle) & (self.success or not self.demonstration)
         mask: Array = acted & (taught | (~helped_later | self.harmless) & self.success)
         return mask
-
-
-def harmless(human: Array, demonstrated_ticks: float, rate_hz: float) -> Array:
-    """In an episode that lost no time, the policy's ticks apart from those that led to a correction.
-
-    Otherwise an operator who helps in every episode would leave its first part with nothing to learn from.
-    """
-    reaction = max(1, round(_REACTION_S * rate_hz))
-    soon = np.convolve(human, np.ones(reaction + 1))[reaction:] > 0
-    return ~soon & (len(human) <= _QUICK * demonstrated_ticks)
 
 
 class EncoderDataset:

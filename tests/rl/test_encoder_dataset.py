@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from robot_rl.policies.units import Units
-from robot_rl.rl.encoder_dataset import EncoderDataset, EncoderEpisode, harmless
+from robot_rl.rl.encoder_dataset import EncoderDataset, EncoderEpisode
+from robot_rl.rl.hindsight import harmless
 from tests.fakes import SPEC
 
 
