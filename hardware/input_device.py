@@ -23,6 +23,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Reading:
+    """What an operator's device said at one instant: its axes or pose, and its buttons."""
+
     values: Array
     """`Jog`'s axes or, if `offered`, a whole action."""
     offered: bool = False
@@ -103,6 +105,8 @@ class Reader[T]:
 
 
 class InputDevice:
+    """A `Teleop` that makes each tick's command from the readings that have come since the last."""
+
     attended = True
 
     def __init__(self, name: str, connect: Callable[[], Readings], jog: Jog, linger: int) -> None:

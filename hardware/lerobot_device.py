@@ -78,6 +78,8 @@ class _Configured:
 
 
 class LeRobotDevice(_Configured):
+    """Opens one of LeRobot's teleoperators by its type, and samples its action and buttons."""
+
     def __init__(self, kind: str, fields: Mapping[str, Any]) -> None:
         if kind == "phone":
             raise InputError("LeRobot's phone calibrates interactively each time it connects; choose another")
@@ -100,6 +102,8 @@ class LeRobotDevice(_Configured):
 
 
 class LeRobotFollower(_Configured):
+    """Knows the joints of one of LeRobot's robots, and connects to it without moving it."""
+
     def __init__(self, kind: str, fields: Mapping[str, Any], own: Iterable[str]) -> None:
         """Builds LeRobot's class to learn its joints, and opens nothing."""
         if kind == "unitree_g1":

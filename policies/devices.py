@@ -11,6 +11,8 @@ from robot_rl.core.errors import InputError
 
 @dataclass(frozen=True)
 class Device:
+    """The CPU or GPU on which a network runs, and whether it computes in bfloat16 there."""
+
     where: torch.device
     bf16: bool
     """Never on a CPU, most of which only emulate it."""

@@ -40,7 +40,17 @@ class Units:
         return {f"units.{name}": getattr(self, name) for name in names}
 
     def measure(self, states: Array, actions: Array) -> None:
-        """From the demonstrations' ticks, of shapes (ticks, state) and (ticks, actions)."""
+        """Set the scales from the demonstrations' ticks, as (ticks, state) and (ticks, actions).
+
+        From the robot's units, a state s and an action a then become
+
+            (s − middle) / radius    by the middle and half the span of the demonstrated states
+            move / step              where the step is the 99th percentile of the demonstrated |move|
+            (a − middle) / radius    for a switch, by the middle and half the span of its actions
+
+        A move is how far a takes the setpoint. Radii and steps have floors, so that a channel that hardly
+        moved does not magnify its noise. `reach` is the largest scaled action, and at least 1.
+        """
         spec = self._spec
         least = _LEAST_SPAN * np.array([c.high - c.low for c in spec.state])
         absolute = np.array([c.mode == "absolute" for c in spec.action])

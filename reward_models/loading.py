@@ -19,6 +19,8 @@ _KIND = "reward_model"
 
 
 class RewardSettings(msgspec.Struct, frozen=True):
+    """What a bundle stores beside a reward model's weights, so that the model can be built again."""
+
     model: Literal["progress", "one_shot"]
     backbone: str
     cameras: tuple[str, ...]
@@ -36,10 +38,10 @@ def settings_of(bundle: Bundle) -> RewardSettings:
 
 def reward_of(bundle: Bundle) -> RewardModel:
     part, settings = bundle.part("reward", _KIND, RewardSettings)
-    fitter = Bundle(
+    backbone = Bundle(
         spec_of(bundle), {name: p for name, p in bundle.parts.items() if name == settings.backbone}
     )
-    model = (OneShot if settings.model == "one_shot" else ProgressModel)(fitter, settings.backbone)
+    model = (OneShot if settings.model == "one_shot" else ProgressModel)(backbone, settings.backbone)
     model.load_weights(part.weights)
     return model
 

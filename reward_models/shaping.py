@@ -10,10 +10,13 @@ from robot_rl.core.types import Array
 
 
 def shaped_return(start: Array, end: Array, done: Array, steps: Array, gamma: float, weight: float) -> Array:
-    """The discounted sum of r = done + weight (γΦ′ − Φ) over `steps` ticks, with Φ′ = 0 once done.
+    """The discounted sum of r = done + w (γ Φ′ − Φ) over n = `steps` ticks, with Φ′ = 0 once done:
 
-    The sum telescopes, so it needs the progress Φ only at its `start` and `end`, and no path
-    between them earns more than another.
+        R = γ^(n−1) done + w (γ^n (1 − done) Φ_n − Φ_0)
+
+    The sum telescopes, so it needs the progress Φ, in 0..1, only at its `start` and `end`, and no path
+    between them earns more than another. The arrays and R have shape (batch,), and w is `weight`.
+    This is the potential-based shaping of Ng, Harada and Russell (1999).
     """
     return done * gamma ** (steps - 1) + weight * (gamma**steps * np.where(done, 0.0, end) - start)
 
@@ -35,7 +38,15 @@ class DoneGuard:
         self._low, self._high = np.array(list(state.values())).reshape(-1, 2).T
 
     def __call__(self, probabilities: Array, states: Array) -> Array:
-        """Done for each of a run of consecutive frames, from that frame and earlier ones."""
+        """Whether the task is done at each of some consecutive frames, from that frame and earlier ones.
+
+            sure_t = p_t ≥ threshold, and low ≤ s_t ≤ high in each named channel
+            done_t = sure_{t−K+1} and … and sure_t,   with K = `frames`
+
+        So the first K − 1 are never done. The success classifier's `probabilities` p and the result have
+        shape (ticks,), and `states` s is (ticks, state), in the robot's units. HIL-SERL likewise pairs
+        its classifier with a proprioceptive check.
+        """
         watched = states[:, self._channels]
         sure = (probabilities >= self._threshold) & ((self._low <= watched) & (watched <= self._high)).all(
             axis=1

@@ -27,10 +27,14 @@ _FORESIGHT = 0.2
 
 @dataclass(frozen=True)
 class ConveyorTruth(LiftTruth):
+    """Adds the belt's speed, in metres a second, so that the expert can aim ahead of the cube."""
+
     speed: Array
 
 
 class Conveyor(Lifting):
+    """A `Task` whose cube keeps moving, so that a policy that acts on old frames misses it."""
+
     objects = ("cube",)
     instructions = ("take the cube off the belt",)
 

@@ -23,6 +23,8 @@ _BOX = mujoco.mjtGeom.mjGEOM_BOX
 
 @dataclass(frozen=True)
 class InsertTruth:
+    """Where the tool and the socket really are, for the expert and for scoring."""
+
     pose: Array
     """The tool's position and rotation vector."""
     mouth: Array
@@ -37,6 +39,8 @@ class InsertTruth:
 
 
 class Insert:
+    """A `Task` that needs all six axes and no gripper, with 2 mm of clearance around the peg."""
+
     controls = Controls(speed=0.006, turn_speed=0.04, grip=2 * _PEG)
     objects = ()
     instructions = ("insert the peg into the socket",)

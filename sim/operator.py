@@ -16,7 +16,7 @@ _PICK_UP_TICKS = 7
 
 
 class ScriptedOperator:
-    """A `Teleop` whose eyes are the simulator's truth, `reaction_ticks` late.
+    """A `Teleop` that sees the simulator's true state, `reaction_ticks` late.
 
     It takes over when the task has come no nearer for `patience_ticks`, drives for
     `correction_ticks` and lets go, at most `corrections` times an episode. Its hand has `noise`, as

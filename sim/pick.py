@@ -19,6 +19,8 @@ LIFTED = 0.08
 
 @dataclass(frozen=True)
 class LiftTruth:
+    """Where the tool and the cube to lift really are, for the expert and for scoring."""
+
     tool: Array
     cube: Array
     """The centre of the cube that the instruction names."""
@@ -29,6 +31,8 @@ class LiftTruth:
 
 @dataclass(frozen=True)
 class PickTruth(LiftTruth):
+    """Adds whether a cube that the instruction did not name is lifted, which is a blunder."""
+
     other_lifted: Array
 
 
@@ -51,6 +55,8 @@ class Lifting:
 
 
 class Pick(Lifting):
+    """A `Task` that cannot be solved without the instruction, since lifting another cube fails it."""
+
     objects = ("cube0", "cube1", "cube2")
     instructions = tuple(phrase.format(colour) for phrase in PHRASES for colour in COLOURS)
 

@@ -22,6 +22,8 @@ _LET_GO = 0.065
 
 @dataclass(frozen=True)
 class StackTruth:
+    """Where the tool and both cubes really are and what touches what, for the expert and for scoring."""
+
     tool: Array
     top: Array
     """The centre of the cube that is to go on top."""
@@ -41,6 +43,8 @@ class StackTruth:
 
 
 class Stack:
+    """A `Task` of several stages, which succeeds only once the top cube rests and has been let go."""
+
     controls = Controls(speed=0.0065)
     objects = ("top", "base")
     instructions = tuple(_PHRASE.format(*order) for order in _ORDERS)

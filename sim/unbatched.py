@@ -10,6 +10,8 @@ from robot_rl.core.errors import InputError
 
 
 class Unbatched(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Converts tensors to NumPy arrays and drops the batch axis, and does the reverse to actions."""
+
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
         super().__init__(env)
         self._device: torch.device | None = None

@@ -15,6 +15,8 @@ _LINKS = Path("/dev/v4l")
 
 
 class CameraConfig(msgspec.Struct, frozen=True):
+    """Which USB or RealSense camera to open, in which mode, and the crop and size of its frames."""
+
     width: Size
     height: Size
     device: str | int | None = None

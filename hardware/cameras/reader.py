@@ -48,6 +48,8 @@ class _Feed:
 
 
 class Cameras:
+    """Keeps the newest frame of each local camera at hand, so that the control loop never waits for one."""
+
     def __init__(self, cameras: Mapping[str, CameraConfig], clock: Clock) -> None:
         self.specs, self._clock = _specs(cameras), clock
         self._readers: dict[str, Reader[tuple[Array, float]]] = {}

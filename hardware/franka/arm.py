@@ -18,6 +18,8 @@ class ArmError(Exception):
 
 @dataclass(frozen=True)
 class ArmState:
+    """One reading of the tool's pose, the fingers and the contact force, with any fault."""
+
     pose: Array
     """The tool's position, and the rotation vector that turns it from pointing down. In the base frame."""
     width: float
@@ -52,6 +54,8 @@ class Arm(Protocol):
 
 
 class CameraSource(Protocol):
+    """Gives a Franka driver its frames, whether from local cameras or from ROS topics."""
+
     specs: tuple[Camera, ...]
 
     def read(self) -> tuple[Images, float]:

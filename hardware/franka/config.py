@@ -16,6 +16,8 @@ OPEN = 0.08
 
 
 class FrankaConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A Franka's speeds, start pose and force limits, whichever driver reaches it."""
+
     speed: Annotated[float, Meta(gt=0, le=0.05)] = 0.025
     turn_speed: Annotated[float, Meta(ge=0, le=0.2)] = 0.0
     grip: Annotated[float, Meta(ge=0, le=OPEN)] | None = None

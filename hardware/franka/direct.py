@@ -33,6 +33,8 @@ _log = logging.getLogger(__name__)
 
 
 class DirectConfig(FrankaConfig, frozen=True, kw_only=True):
+    """Adds the control box's address, the cameras, the stiffness and the reflex thresholds."""
+
     host: str = ""
     cameras: dict[str, Any] = {}
     stiffness: Annotated[float, Meta(ge=50, le=3000)] = 2000.0
@@ -44,13 +46,15 @@ class DirectConfig(FrankaConfig, frozen=True, kw_only=True):
 
 
 class DirectFranka(Franka):
+    """The `Robot` for a Franka that is reached through franky, with local cameras and no ROS."""
+
     def __init__(self, clock: Clock, **options: Any) -> None:
         config = DirectConfig.read(options)
         if not config.host:
             raise InputError("the Franka needs robot.options.host, the address of its control box")
         with ExitStack() as stack:
-            eyes = stack.enter_context(closing(open_cameras(config.cameras, clock)))
-            super().__init__(config, _Arm(config, clock), eyes, clock)
+            cameras = stack.enter_context(closing(open_cameras(config.cameras, clock)))
+            super().__init__(config, _Arm(config, clock), cameras, clock)
             stack.pop_all()
 
     @staticmethod

@@ -11,6 +11,8 @@ _NEAR = 0.002
 
 
 class Fingers:
+    """Tells from the measured width when a grasp or a release is over, so that the episode can wait."""
+
     def __init__(self) -> None:
         self._began: float | None = None
 

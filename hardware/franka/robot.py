@@ -30,9 +30,9 @@ _log = logging.getLogger(__name__)
 class Franka:
     """Takes the twin's commands, and gives the twin's state: the measured values, then the setpoints."""
 
-    def __init__(self, config: FrankaConfig, arm: Arm, eyes: CameraSource, clock: Clock) -> None:
-        self.spec = config.spec(eyes.specs)
-        self._config, self._arm, self._eyes, self._clock = config, arm, eyes, clock
+    def __init__(self, config: FrankaConfig, arm: Arm, cameras: CameraSource, clock: Clock) -> None:
+        self.spec = config.spec(cameras.specs)
+        self._config, self._arm, self._cameras, self._clock = config, arm, cameras, clock
         self._speeds = np.array([channel.high for channel in self.spec.action if channel.mode == "delta"])
         self._target: Array | None = None
         """None whenever the arm is not ours to move: before the first reset, and after a fault."""
@@ -61,7 +61,7 @@ class Franka:
             self._ended, self._failures = "", 0
 
     def observe(self) -> Observation:
-        state, (images, captured_at) = self._watch(), self._eyes.read()
+        state, (images, captured_at) = self._watch(), self._cameras.read()
         driven, axes = self._target is not None, len(self._speeds)
         measured, setpoint = (
             [*state.pose[:axes]],
@@ -98,7 +98,7 @@ class Franka:
         self._arm.grip(self._closed)
 
     def close(self) -> None:
-        with closing(self._eyes):
+        with closing(self._cameras):
             self._arm.close()
 
     def _watch(self) -> ArmState:

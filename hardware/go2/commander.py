@@ -36,7 +36,7 @@ _FOLDED = -2.3
 class _Commander:
     def __init__(self, actor: socket.socket, interface: str, limits: MotorLimits) -> None:
         self._actor, self._parent, self._limits = actor, os.getppid(), limits
-        self._orders, self._guard = msgspec.msgpack.Decoder(DriverCommand), Guard(limits)
+        self._decoder, self._guard = msgspec.msgpack.Decoder(DriverCommand), Guard(limits)
         self._bus = Bus(interface)
         self._states = self._bus.reader("rt/lowstate", LowState)
         self._rivals = self._bus.reader("rt/lowcmd", LowCmd)
@@ -89,7 +89,7 @@ class _Commander:
         gone = self._signalled or os.getppid() != self._parent
         try:
             while not gone and (data := self._actor.recv(MAX_BYTES)):
-                self._guard.obey(self._orders.decode(data), now)
+                self._guard.obey(self._decoder.decode(data), now)
         except BlockingIOError:
             return
         except ConnectionError:

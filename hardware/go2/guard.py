@@ -48,6 +48,8 @@ type _Ramp = list[tuple[float, Drive]]
 
 
 class Guard:
+    """The state machine that stands the Go2 up, passes the policy's targets on, and damps on any hazard."""
+
     def __init__(self, limits: MotorLimits) -> None:
         self._limits = limits
         self.phase: Phase = "idle"
@@ -67,9 +69,9 @@ class Guard:
     def _wanted(self) -> bool:
         return self._asked != self._risen and not self._leaving
 
-    def obey(self, order: DriverCommand, now: float) -> None:
+    def obey(self, command: DriverCommand, now: float) -> None:
         standing = self.phase in ("ready", "following", "resting")
-        match order:
+        match command:
             case Rise(number):
                 self._asked = number
                 if standing:

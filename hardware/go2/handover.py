@@ -21,6 +21,8 @@ _AGAIN = 0.5
 
 
 class Handover:
+    """Has the built-in controller lay the robot down and release the motors, without ever blocking."""
+
     def __init__(self, bus: Bus, timeout: float) -> None:
         self._switcher, self._sport = _Service(bus, "motion_switcher"), _Service(bus, "sport")
         self._timeout = timeout

@@ -1,4 +1,4 @@
-"""The actor's end of the commander: it starts that process, sends it orders and keeps its newest report."""
+"""The actor's end of the commander: it starts that process, commands it and keeps its newest report."""
 
 import os
 import socket
@@ -28,6 +28,8 @@ _GRACE = 30
 
 
 class CommanderLink:
+    """Owns the child process that drives the motors, and lays the robot down when it is closed."""
+
     def __init__(self, interface: str, limits: MotorLimits) -> None:
         if interface not in (present := [name for _, name in socket.if_nameindex()]):
             raise unknown("network interface", interface, present)
@@ -63,10 +65,10 @@ class CommanderLink:
     def alive(self) -> bool:
         return self._receiver.is_alive()
 
-    def send(self, order: DriverCommand) -> None:
-        """Never blocks. An order that is lost leaves the commander in silence, which it answers safely."""
+    def send(self, command: DriverCommand) -> None:
+        """Never blocks. A command that is lost leaves the commander in silence, which it answers safely."""
         with suppress(OSError):
-            self._socket.send(msgspec.msgpack.encode(order), socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
+            self._socket.send(msgspec.msgpack.encode(command), socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
 
     def watch(self, seconds: float) -> Iterator[Report]:
         """The newest report, again and again for so long. Raises if the commander leaves."""
@@ -94,7 +96,7 @@ class CommanderLink:
         while True:
             try:
                 data = self._socket.recv(MAX_BYTES)
-            except ConnectionResetError:  # It left an order unread. What it sent before can still be read.
+            except ConnectionResetError:  # It left a command unread. What it sent before can still be read.
                 continue
             if not data:
                 return

@@ -9,6 +9,8 @@ MAX_BYTES = 4096
 
 
 class MotorLimits(msgspec.Struct, frozen=True):
+    """The thresholds at which the commander damps the motors, or gives up on taking them."""
+
     silence: float
     """Seconds without a command in an episode, or without a LowState, that bring damping."""
     temperature: float
@@ -35,25 +37,31 @@ class Sensed(msgspec.Struct, frozen=True):
 
 
 class Rise(msgspec.Struct, frozen=True, tag=True):
+    """Asks the robot to stand. A `Report` repeats the `number` once it does."""
+
     number: int
 
 
 class Follow(msgspec.Struct, frozen=True, tag=True):
+    """One tick's twelve joint targets, in radians."""
+
     target: list[float]
 
 
 class Rest(msgspec.Struct, frozen=True, tag=True):
-    pass
+    """Asks the robot to stand still without the policy, and withdraws a `Rise` that is waiting."""
 
 
 class Lower(msgspec.Struct, frozen=True, tag=True):
-    pass
+    """Asks the commander to lay the robot down, damp the motors and exit."""
 
 
 DriverCommand = Rise | Follow | Rest | Lower
 
 
 class Report(msgspec.Struct, frozen=True, tag=True):
+    """What the commander tells the driver: the newest readings, the guard's phase and any fault."""
+
     sensed: Sensed
     phase: Phase
     fault: str

@@ -19,6 +19,8 @@ _LAYOUTS = {"rgb8": "RGB", "bgr8": "BGR", "rgba8": "RGBX", "bgra8": "BGRX", "mon
 
 
 class TopicCamera(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Which image topic to read, and the crop and size of the frames that the policy gets."""
+
     topic: str
     width: Size
     height: Size
@@ -39,6 +41,8 @@ def camera_specs(cameras: Mapping[str, TopicCamera]) -> tuple[Camera, ...]:
 
 
 class TopicCameras:
+    """A `CameraSource` that decodes the newest image of each topic when it is read."""
+
     def __init__(self, node: Node, clock: Clock, cameras: Mapping[str, TopicCamera]) -> None:
         self.specs, self._clock = camera_specs(cameras), clock
         self.streams = {

@@ -26,14 +26,16 @@ _REPEATS, _PAUSE_S = 6, 0.05
 
 
 class RosFranka(Franka):
+    """The `Robot` for a Franka whose arm, hand and cameras are all reached over ROS 2 topics."""
+
     def __init__(self, clock: Clock, **options: Any) -> None:
         config = wire.RosConfig.read(options)
         with ExitStack() as stack:
             node = stack.enter_context(closing(Node("franka_driver")))
-            arm, eyes = _Arm(node, clock, config), TopicCameras(node, clock, config.cameras)
-            self.streams = [*arm.streams, *eyes.streams.values()]
+            arm, cameras = _Arm(node, clock, config), TopicCameras(node, clock, config.cameras)
+            self.streams = [*arm.streams, *cameras.streams.values()]
             await_streams(self.streams, clock, config.patience)
-            super().__init__(config, arm, eyes, clock)
+            super().__init__(config, arm, cameras, clock)
             stack.pop_all()
 
     @staticmethod

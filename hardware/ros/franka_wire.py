@@ -20,6 +20,8 @@ GRIP = "std_msgs/msg/Float64MultiArray"
 
 
 class Topics(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Where the driver reads the arm's state and publishes its targets."""
+
     pose: str = "current_pose"
     joints: str = "franka_robot_state_broadcaster/measured_joint_states"
     wrench: str = "franka_robot_state_broadcaster/external_wrench_in_base_frame"
@@ -29,6 +31,8 @@ class Topics(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Recovery(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The action, hardware and controllers through which the driver restarts the arm after a reflex."""
+
     action: str = "action_server/error_recovery"
     manager: str = "controller_manager"
     hardware: str = "FrankaHardwareInterface"
@@ -43,6 +47,8 @@ class Recovery(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class RosConfig(FrankaConfig, frozen=True, kw_only=True):
+    """Adds the ROS names that the driver uses, and how many seconds of silence it puts up with."""
+
     cameras: dict[str, TopicCamera] = {}
     topics: Topics = Topics()
     frame: str = "base"

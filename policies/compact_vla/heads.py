@@ -13,13 +13,15 @@ _FLOW_STEPS = 10
 
 
 class RegressionHead(nn.Sequential):
+    """An MLP that predicts the whole action chunk in one pass, and is trained with an L1 loss."""
+
     def __init__(self, inputs: int, hidden: int, chunk: int, actions: int) -> None:
         super().__init__(
             mlp(inputs, hidden, hidden, hidden, chunk * actions), nn.Unflatten(-1, (chunk, actions))
         )
 
     def errors(self, inputs: torch.Tensor, chunks: torch.Tensor) -> torch.Tensor:
-        """For each tick of each chunk."""
+        """The mean absolute error of each tick, as (..., ticks), for `chunks` of (..., ticks, actions)."""
         return (self(inputs) - chunks).abs().mean(dim=-1)
 
 
@@ -40,6 +42,13 @@ class FlowHead(nn.Module):
         return self.net(torch.cat([inputs, seen, 2 * time - 1], dim=-1)).unflatten(-1, self._shape)
 
     def errors(self, inputs: torch.Tensor, chunks: torch.Tensor) -> torch.Tensor:
+        """The flow-matching loss of each tick, as (..., ticks), for `chunks` A of (..., ticks, actions).
+
+            x_t = (1 − t) A + t ε,   with ε ~ N(0, I), t = u^(1/4) and u uniform in 0..1
+            loss = mean (f(inputs, x_t, t) − A)², over the actions
+
+        The network f predicts the clean chunk. Actions are scaled to about -1..1.
+        """
         # Mostly noisy: there the observation has to decide the chunk.
         time = torch.rand(*chunks.shape[:-2], 1) ** 0.25
         noisy = chunks.lerp(torch.randn_like(chunks), time[..., None])
@@ -48,7 +57,18 @@ class FlowHead(nn.Module):
     def sample(
         self, inputs: torch.Tensor, prefixes: Sequence[torch.Tensor | None], frozen: Sequence[int]
     ) -> torch.Tensor:
-        """A chunk that has a prefix is steered to join it, by LeRobot's real-time chunking."""
+        """Scaled chunks of shape (batch, ticks, actions), by N = 10 Euler steps from noise at t = 1:
+
+            v = (x − f(inputs, x, t)) / t,   x ← x − v / N
+
+        A row that has a prefix P, the queued actions as (queued, actions), is steered to join it by
+        LeRobot's real-time chunking, with no gradient taken through the network:
+
+            v ← v − g(t) W (P − (x − t v))
+
+        g is LeRobot's guidance weight. W is 1 on the row's `frozen` ticks, which will have run before the
+        chunk arrives, and decays to 0 by the prefix's end.
+        """
         chunks = torch.randn(len(inputs), *self._shape)
         for time in torch.linspace(1, 1 / _FLOW_STEPS, _FLOW_STEPS).tolist():
             velocities = (chunks - self(inputs, chunks, torch.full((len(inputs), 1), time))) / time

@@ -17,6 +17,8 @@ from robot_rl.policies.normaliser import Normaliser, stack_frames
 
 
 class VLAConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The compact VLA's chunk length and kind of head, and the delay in ticks that it is trained for."""
+
     chunk: Annotated[int, msgspec.Meta(ge=1, le=MAX_CHUNK_TICKS)]
     trained_delay: Count
     hidden: Width = 256

@@ -14,6 +14,8 @@ from robot_rl.core.types import Array
 
 
 class Frames(Protocol):
+    """One camera's frames by row, whether an array or a file on disk holds them."""
+
     def __getitem__(self, rows: Array, /) -> Array:
         """uint8, of shape (*rows.shape, height, width, 3)."""
 
@@ -27,7 +29,7 @@ class Demonstrations:
     instructions: list[str]
     states: Array
     labels: Array
-    """What the teacher asked for."""
+    """What the expert or the operator asked for."""
     executed: Array
     """What was sent. In pretraining it is the label with noise, so that the data holds recoveries."""
     taught: Array
@@ -36,12 +38,12 @@ class Demonstrations:
     """Whether `executed` strayed so far that later labels could not have been foreseen."""
     episodes: Array
     aux_targets: Array | None = None
-    """What the pretraining world's truth teaches the encoder to see."""
+    """Auxiliary targets for the encoder's first features, from the simulator's true state."""
 
 
 @dataclass(frozen=True)
 class ImitationBatch:
-    """One batch. Offsets run from 0 to the trained delay; moments are the history, then the tick itself."""
+    """Ticks to imitate. Offsets run from 0 to the trained delay; `moments` are the history, then the tick."""
 
     data: Demonstrations
     moments: Array
@@ -73,6 +75,8 @@ class ImitationBatch:
 
 
 class BatchSampler:
+    """Draws ticks that are worth imitating, each with a state and a target chunk for every delay."""
+
     def __init__(
         self, data: Demonstrations, motion: MotionModel, delay: int, ticks: Sequence[int], history: int = 0
     ) -> None:
@@ -90,7 +94,17 @@ class BatchSampler:
         return self.at(self._rows[torch.randint(len(self._rows), (size,)).numpy()])
 
     def at(self, rows: Array) -> ImitationBatch:
-        """The states come from the estimator that the actor uses, never from the recorded future."""
+        """The batch for these `rows` of the data, of shape (batch,), with VLASH's temporal offsets.
+
+        For a row t and each offset δ in 0..delay, the frames and the instruction stay at t, and
+
+            futures[δ] = ŝ_δ,   where ŝ_0 = state_t and ŝ_{δ+1} = `MotionModel.step`(ŝ_δ, executed_{t+δ})
+            actions[δ, k] = label_{t+δ+k},   for each k in `ticks`
+
+        So the states come from the rollforward that the actor uses, never from the recorded future. A
+        target is not valid outside its episode, after a disturbance within its chunk, or where it is not
+        worth imitating. All are in the robot's units, and `ImitationBatch` gives the shapes.
+        """
         data, first, last = self._data, self._first[rows], self._last[rows]
         futures = [data.states[rows]]
         for offset in range(self._delay):

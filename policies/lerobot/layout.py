@@ -33,6 +33,8 @@ def camera_name(key: str) -> str:
 
 
 class FeatureMap:
+    """Translates observations into a LeRobot policy's batch, and its output into the robot's actions."""
+
     def __init__(self, spec: RobotSpec, config: Any, processors: Processors, names: Names) -> None:
         """`names` are complete, as `resolve_names` gives them."""
         self.names = names

@@ -26,6 +26,8 @@ _log = logging.getLogger(__name__)
 
 
 class LeRobotPolicy:
+    """Predicts action chunks with a frozen checkpoint, by real-time chunking if it supports that."""
+
     def __init__(self, bundle: Bundle, device: str = "auto", compile: bool = True) -> None:
         """`compile` takes effect on CUDA only."""
         part, settings = bundle.folder_part("vla", KIND, LeRobotSettings)

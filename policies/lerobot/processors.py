@@ -33,6 +33,8 @@ _RUN_CODE = (
 
 
 class Processors:
+    """The pipelines that normalise a policy's inputs and undo that on its actions, loaded safely."""
+
     def __init__(self, folder: Path, config: Any, device: Device) -> None:
         from lerobot.policies import make_pre_post_processors
 

@@ -32,6 +32,8 @@ _log = logging.getLogger(__name__)
 
 
 class TrainableLeRobot:
+    """Fine-tunes a checkpoint for a delay, in full or with LoRA, and saves it in LeRobot's format."""
+
     def __init__(
         self,
         bundle: Bundle,

@@ -15,10 +15,12 @@ from robot_rl.policies.parts import FITTED
 ENCODER = "encoder"
 """The name of the backbone that is the bundle's own encoder."""
 PRETRAINED, PRETRAINED_RATE_HZ = "google/siglip-base-patch16-224", 5.0
-"""The backbone for real footage, and how many frames a second of a recording it looks at."""
+"""The backbone for real cameras, and how many frames a second of a recording it looks at."""
 
 
 class Backbone(Protocol):
+    """A frozen network that embeds each frame of an episode, given its first frame and instruction."""
+
     groups: list[int]
     """The sizes of an embedding's parts, each of which is in one unit."""
     anchored: int

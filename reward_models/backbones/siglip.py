@@ -1,4 +1,4 @@
-"""The backbone for real footage: a pretrained SigLIP, frozen."""
+"""The backbone for real cameras: a pretrained SigLIP, frozen."""
 
 from collections.abc import Sequence
 from functools import cache

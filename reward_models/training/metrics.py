@@ -9,7 +9,13 @@ from robot_rl.core.types import Array
 
 
 def voc(progress: Array) -> float:
-    """Value-order correlation: the rank correlation of progress with time. A flat curve has 0."""
+    """Value-order correlation, by which VLAC judges a progress curve of shape (frames,).
+
+        VOC = corr(rank(progress_t), t)
+
+    This is Spearman's correlation with time: 1 if progress always rises, and -1 if it always falls. A flat
+    curve has 0.
+    """
     return float(spearmanr(progress, np.arange(len(progress))).statistic) if np.ptp(progress) else 0.0
 
 

@@ -15,6 +15,8 @@ _log = logging.getLogger(__name__)
 
 
 class ChunkSource(Protocol):
+    """Takes requests for action chunks and hands them over later, wherever the policy runs."""
+
     version: str
     timing: Timing
 
@@ -25,6 +27,8 @@ class ChunkSource(Protocol):
 
 
 class BasePolicyClient:
+    """Gives the control loop the base policy's action for each tick, and asks for chunks in time."""
+
     def __init__(self, config: ActorConfig, motion: MotionModel, source: ChunkSource, latency: int) -> None:
         """`latency` is the guess, in ticks, until inference has been measured."""
         self.source, self._config = source, config

@@ -9,6 +9,8 @@ from robot_rl.core.limits import ActorName
 
 
 class ActorConfig(msgspec.Struct, frozen=True):
+    """How an actor schedules action chunks, how much it explores, and how long an episode may last."""
+
     name: ActorName = "robot"
     inference: Literal["auto", "rollforward", "rtc", "naive", "sync"] = "auto"
     delay: Count = 0

@@ -17,6 +17,8 @@ type Crops = dict[str, tuple[int, int, int, int]]
 
 
 class CamerasConfig(msgspec.Struct, frozen=True):
+    """The recipe's `[cameras]` section: each camera's crop, and the folder of reference images."""
+
     crops: Crops = {}
     references: str = ""
 

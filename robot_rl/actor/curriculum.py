@@ -22,6 +22,8 @@ _WINDOW, _ENOUGH, _STAGES = 5, 3, 5
 
 
 class HelpConfig(msgspec.Struct, frozen=True):
+    """The recipe's `[help]` section: how demonstrations, restarts and a guide support online RL."""
+
     replay: bool = True
     returns: Share = 0.0
     guide: Literal["operator", "vla"] = "operator"
@@ -32,17 +34,19 @@ class HelpConfig(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Start:
+    """How an episode begins: its layout, any commands to replay, and how long a guide drives."""
+
     seed: int
     roll_in: Sequence[Array] = ()
     picture: Images | None = None
-    """The moment that `roll_in` leads to, for an operator to bring back where commands cannot."""
+    """The scene that `roll_in` leads to, for an operator to bring back where commands cannot."""
     guided: int = 0
     """JSRL's h: the ticks for which the guide drives."""
 
 
 @dataclass
 class Trace:
-    """What the coach keeps of an episode."""
+    """The commands and frames of an episode, kept so that a later one can return to a point in it."""
 
     commands: list[Array | None] = field(default_factory=list)
     pictures: dict[int, Images] = field(default_factory=dict)
@@ -56,6 +60,8 @@ def trouble(assessments: Sequence[Assessment]) -> int:
 
 
 class StartStateCurriculum:
+    """Restarts episodes just before a failure, withdraws JSRL's guide, and calls for help."""
+
     def __init__(self, config: HelpConfig, rate_hz: float) -> None:
         self._config, self._run_up = config, max(1, round(_RUN_UP * rate_hz))
         self._patience = max(1, round(config.stall_seconds * rate_hz))
@@ -72,15 +78,15 @@ class StartStateCurriculum:
             return start
         return Start(seed, guided=self._guided)
 
-    def note(self, moment: TickInfo) -> None:
-        if moment.index is None or not self._config.returns:
+    def note(self, info: TickInfo) -> None:
+        if info.index is None or not self._config.returns:
             return
         trace = self._trace
-        trace.commands.append(moment.command)
-        if moment.index % max(1, self._run_up // 2) == 0:
-            trace.pictures[moment.index] = moment.observation.images
-        if moment.control == "human" and trace.first_help is None:
-            trace.first_help = moment.index
+        trace.commands.append(info.command)
+        if info.index % max(1, self._run_up // 2) == 0:
+            trace.pictures[info.index] = info.observation.images
+        if info.control == "human" and trace.first_help is None:
+            trace.first_help = info.index
 
     def review(self, start: Start, outcome: Outcome, assessments: Sequence[Assessment]) -> None:
         if outcome.discarded or outcome.verdict is None:

@@ -25,6 +25,8 @@ class Sink(Protocol):
 
 @dataclass(frozen=True)
 class TickInfo:
+    """What a `Supervisor` is told of each tick: what was seen, who drove and what was sent."""
+
     observation: Observation
     index: int | None
     """None while the episode is suspended."""
@@ -34,6 +36,8 @@ class TickInfo:
 
 
 class Supervisor(Protocol):
+    """Watches an episode tick by tick, and can suspend it, discard it or stop its reset."""
+
     suspended: bool
     """After each poll of the teleop: hold the robot, record nothing, and stop the episode's time."""
     discarded: bool
@@ -42,11 +46,13 @@ class Supervisor(Protocol):
     def stopped(self) -> bool:
         """During a reset: whether the operator wants the robot to stand still."""
 
-    def saw(self, moment: TickInfo) -> None: ...
+    def saw(self, info: TickInfo) -> None: ...
 
 
 @dataclass(frozen=True)
 class Episode:
+    """All that `Actor.run` needs for one episode: its seed, who takes part and where its ticks go."""
+
     number: int
     seed: int
     demonstration: bool = False
@@ -57,7 +63,7 @@ class Episode:
     explore: bool = False
     supervisor: Supervisor | None = None
     roll_in: Sequence[Array] = ()
-    """Commands that are sent first, to bring back a moment of an earlier episode. A takeover ends them."""
+    """Commands that are sent first, to bring back a state of an earlier episode. A takeover ends them."""
     uncorrected: int = 0
     """For so many ticks the VLA drives alone, with no residual and no noise."""
     test: Test = ""

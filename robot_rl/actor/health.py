@@ -82,6 +82,8 @@ class SensorCheck:
 
 
 class EpisodeHealth:
+    """Counts sensor faults, stuck joints and slow ticks, to decide whether to discard an episode."""
+
     def __init__(self, spec: RobotSpec, demonstration: bool) -> None:
         self._spec, self._demonstration = spec, demonstration
         self._measured = [spec.state_index(c.measured) for c in spec.action]

@@ -27,6 +27,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class PolicyStack:
+    """The base policy, the residual that corrects it, and the bounds on that correction."""
+
     base: BasePolicyClient
     controller: ResidualController
     limits: ResidualLimits = ResidualLimits()  # noqa: RUF009  It is frozen.
@@ -43,6 +45,8 @@ class _Step:
 
 
 class Actor:
+    """Runs episodes on one robot at its fixed rate, and reports every tick to the episode's sink."""
+
     def __init__(
         self,
         config: ActorConfig,

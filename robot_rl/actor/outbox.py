@@ -19,7 +19,7 @@ _log = logging.getLogger(__name__)
 
 
 class Outbox:
-    """One turn's reports. Each stays here until it is acknowledged, and is sent again on a new connection."""
+    """Holds an actor's reports until each is acknowledged, and sends them again after reconnecting."""
 
     def __init__(self, client: Client, join: Join) -> None:
         self._client, self._join = client, join

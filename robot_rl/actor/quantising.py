@@ -9,13 +9,16 @@ from robot_rl.core.types import Array
 def quantise(
     motion: MotionModel, factor: int, state: Array, actions: Array, previous: Array, settling: int
 ) -> list[tuple[Array, int]]:
-    """Merge up to `factor` actions into one: the sum of deltas, and the last of absolute ones.
+    """VLASH's action quantisation: merge up to q = `factor` actions into one, which takes one tick.
+
+        a′ = a_i + … + a_{i+q−1}  for a delta,   a′ = a_{i+q−1}  for an absolute channel
 
     Fewer are merged where the result would be clipped, so the path keeps its shape, and none while a
     channel that jumped is settling, since a gripper closes no sooner for being asked in a hurry.
 
-    The chunk starts in `state`, after the command `previous`, with ticks of `settling` still left.
-    Returns each action, and the ticks of settling left after it.
+    The chunk `actions` is (ticks, actions), in the robot's units. It starts in `state`, after the command
+    `previous`, with ticks of `settling` still left. Returns each merged action, and the ticks of settling
+    left after it.
     """
     if factor == 1:
         return [(action, 0) for action in actions]

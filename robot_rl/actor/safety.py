@@ -11,6 +11,8 @@ from robot_rl.core.types import Array, Observation
 
 
 class SafetyConfig(msgspec.Struct, frozen=True):
+    """The recipe's `[safety]` section: the workspace box, the oldest usable observation, dry runs."""
+
     workspace: dict[str, tuple[float, float]] = {}
     max_observation_age: Positive = 0.25
     dry_run: bool = False
@@ -18,6 +20,8 @@ class SafetyConfig(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class SafeCommand:
+    """What may be sent to the robot in place of an action, and the limits that the action broke."""
+
     command: Array | None
     """None before the first sound observation, when not even a hold is known to be safe."""
     violations: list[str]
@@ -26,6 +30,8 @@ class SafeCommand:
 
 
 class SafetyLayer:
+    """Keeps commands within the step limits and the workspace, and holds the robot on a fault."""
+
     def __init__(self, motion: MotionModel, max_observation_age: float) -> None:
         self._motion, self._max_age = motion, max_observation_age
         self.hold: Array | None = None
@@ -43,7 +49,18 @@ class SafetyLayer:
     def clear(
         self, action: Array | None, observation: Observation, now: float, fault: str = ""
     ) -> SafeCommand:
-        """The command to send for `action`. None asks for a hold, and so does a `fault` found elsewhere."""
+        """The command to send for `action`. Both have shape (actions,), in the robot's units.
+
+        The action is clipped to its range, then to one step from the setpoint u, then to the workspace:
+
+            |u′ − u| ≤ the step limit,   min(low, u) ≤ u′ ≤ max(high, u)
+
+        where u′ is the new setpoint. So a robot that is outside the box may stay or move back in.
+
+        None asks for a hold. A hold also replaces a misshapen or non-finite action, and any action if the
+        observation is stale or not finite, or a `fault` was found elsewhere. `now` is in seconds, on the
+        clock of `observation.captured_at`.
+        """
         if fault := self.fault(observation, now) or fault:
             return SafeCommand(self.hold, [fault], refused=True)
         state = observation.state

@@ -22,6 +22,8 @@ sync: ask when the chunk has run, and hold still until the next arrives.
 
 @dataclass(frozen=True)
 class PlannedRequest:
+    """An action chunk to ask for: its id, the tick of asking, and the state to predict it from."""
+
     chunk: int
     asked: int
     start: int
@@ -35,6 +37,8 @@ class PlannedRequest:
 
 @dataclass(frozen=True)
 class Queued:
+    """One tick's base action, with the chunk that it came from and the tick when that was asked for."""
+
     action: Array
     chunk: int
     asked: int
@@ -67,7 +71,16 @@ class Scheduler:
         return sorted(self._latencies)[3 * (len(self._latencies) - 1) // 4]
 
     def plan(self, tick: int, state: Array) -> PlannedRequest | None:
-        """The request to send at `tick`, if it is time for one."""
+        """The request to send at `tick`, if it is time for one. `state` is (state,), in the robot's units.
+
+        With the latency L in ticks, it is time once none is in flight and the next chunk is due by t + L,
+        or in `sync` by t. In `rollforward` the chunk starts at t + L, and as in VLASH it is predicted from
+        the present frames and the future state
+
+            ŝ_t = state,   ŝ_{k+1} = `MotionModel.step`(ŝ_k, a_k)   for t ≤ k < t + L
+
+        where a_k is the queued action, or a hold if there is none. The other modes ask from `state` itself.
+        """
         latency = self.latency
         if self._in_flight or tick + (0 if self._mode == "sync" else latency) < self._handover:
             return None

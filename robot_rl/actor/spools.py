@@ -1,4 +1,4 @@
-"""Spools by name, and the delivery of those that earlier actors left behind."""
+"""Spools by name, and the recovery of those that earlier actors left behind."""
 
 import hashlib
 import logging
@@ -28,10 +28,10 @@ def spool_path(folder: Path, run: str, actor: str, connection_id: int | str) -> 
 
 
 def recover_spools(folder: Path, join: Join, connect: Callable[[], Client]) -> None:
-    """Oldest first, each in the turn that made it. One that is refused is set aside, never deleted."""
+    """Deliver them oldest first, each under its own connection id. A refused one is kept, set aside."""
     paths = folder.glob(spool_path(folder, join.run, join.actor, "*").name)
-    connection_ids = {int(end): path for path in paths if (end := path.stem.rpartition("-")[2]).isdecimal()}
-    for connection_id, path in sorted(connection_ids.items()):
+    spools = {int(end): path for path in paths if (end := path.stem.rpartition("-")[2]).isdecimal()}
+    for connection_id, path in sorted(spools.items()):
         with closing(connect()) as client, suppress(FileNotFoundError):  # Its own actor may yet finish it.
             try:
                 _deliver(path, client, replace(join, connection_id=connection_id, lockstep=False))

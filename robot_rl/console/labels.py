@@ -13,6 +13,8 @@ Label = Literal["success", "failure", "discard"]
 
 
 class EpisodeLabels:
+    """Lets the operator mark past episodes as successes, failures or discarded, and undo that."""
+
     def __init__(self, outcomes: Iterable[Outcome] = ()) -> None:
         self.outcomes = {outcome.episode: outcome for outcome in outcomes}
         self._undo: list[Outcome] = []
@@ -23,7 +25,7 @@ class EpisodeLabels:
             self._undo.append(replace(outcome, verdict=None, discarded=False))
 
     def rule(self, episode: int | None, label: Label) -> Outcome:
-        """Without an `episode`, on the last. Returns its new outcome."""
+        """Label the `episode`, or else the last one. Returns its new outcome."""
         episode = max(self.outcomes, default=None) if episode is None else episode
         if episode not in self.outcomes:
             raise InputError("There is no such episode to judge")

@@ -18,6 +18,8 @@ SILENCE = 0.09
 
 
 class ConsoleConfig(msgspec.Struct, frozen=True):
+    """The recipe's `[console]` section: where the page is served, and how fast its keys drive."""
+
     enabled: bool = True
     host: str = "127.0.0.1"
     port: Annotated[int, msgspec.Meta(ge=0, le=65535)] = 0
@@ -43,6 +45,8 @@ Verb = Literal[
 
 
 class Command(msgspec.Struct, frozen=True, tag="order"):
+    """A button that the operator has pressed, with the episode, text or crop that it is about."""
+
     verb: Verb
     episode: int | None = None
     """Which past episode a verdict is for. Without one it is for the present episode, or else the last."""
@@ -52,6 +56,8 @@ class Command(msgspec.Struct, frozen=True, tag="order"):
 
 
 class LearnerHealth(msgspec.Struct, frozen=True):
+    """How far the learner is behind this actor, for the console to show."""
+
     unacknowledged: int
     silent_seconds: float
     """Since its last answer, while one is owed."""
@@ -60,6 +66,8 @@ class LearnerHealth(msgspec.Struct, frozen=True):
 
 
 class Setup(msgspec.Struct, frozen=True):
+    """The crops and the workspace box that `robot-rl setup` has saved so far, for the console to show."""
+
     crops: dict[str, tuple[int, int, int, int]]
     workspace: dict[str, tuple[float, float]]
     marks: int
@@ -68,6 +76,8 @@ class Setup(msgspec.Struct, frozen=True):
 
 
 class Status(msgspec.Struct, frozen=True):
+    """A snapshot of the session for the operator: its phase, who drives, and what needs attention."""
+
     job: str = ""
     phase: Literal["loading", "waiting", "running", "verdict", "finished"] = "loading"
     episode: int | None = None
@@ -79,7 +89,7 @@ class Status(msgspec.Struct, frozen=True):
     prompt: str = ""
     alarm: str = ""
     notice: str = ""
-    """Why the last order was not followed."""
+    """Why the last command was not followed."""
     instruction: str = ""
     violations: list[str] = []
     progress: list[tuple[int, float]] = []
@@ -93,12 +103,16 @@ class Status(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Heard:
+    """The last teleoperation message, with the client that sent it and the time at which it came."""
+
     hand: TeleopMessage
     client: Hashable
     at: float
 
 
 class ConsoleState:
+    """Carries the status and frames out to the operator, and commands and teleoperation back in."""
+
     def __init__(self, rate_hz: float, axes: list[str], actor: str) -> None:
         self.rate_hz, self.axes, self.actor = rate_hz, axes, actor
         self.status = Status()
@@ -114,7 +128,7 @@ class ConsoleState:
         self._heard: Heard | None = None
 
     def submit(self, command: Command) -> None:
-        self.stopped |= command.verb == "stop"  # Never behind other orders, and it outlasts the present job.
+        self.stopped |= command.verb == "stop"  # It skips the queue, and outlasts the present job.
         self.commands.append(command)
 
     def pause(self, reason: str) -> None:

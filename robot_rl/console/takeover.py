@@ -17,6 +17,8 @@ _LEAP_STEPS, _LEAP_SHARE = 3, 0.25
 
 
 class Takeover:
+    """Decides on each tick whether the operator intervenes, and with which device's command."""
+
     def __init__(self, spec: RobotSpec, speed: float) -> None:
         self._spec, self._jog, self._motion = spec, Jog(spec, speed), MotionModel(spec)
         self._grippers = grippers(spec)

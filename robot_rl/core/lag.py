@@ -13,9 +13,16 @@ _LEAST_TICKS = 20
 
 
 def fit_lag(spec: RobotSpec, states: Array, executed: Array, episodes: Array) -> RobotSpec:
-    """`spec`, with each action's `lag` as the log shows it. One that hardly moved keeps its own.
+    """`spec`, with each action's `lag` λ as the log shows it: the share of an error that one tick leaves.
 
-    It is the median share of the tracking error that a tick leaves, weighted by that error.
+    With the setpoint u_t that tick t commanded and the measured value x_t, `MotionModel.step` assumes
+    u_t − x_{t+1} = λ (u_t − x_t). So
+
+        λ = the median of (u_t − x_{t+1}) / (u_t − x_t), weighted by |u_t − x_t|, and at least 0
+
+    Ticks with hardly any error, or that met an obstacle, are left out. A channel with too few others keeps
+    its own lag. `states` is (ticks, state) and `executed` is (ticks, actions), both in the robot's units,
+    and `episodes` gives each tick's episode.
     """
     onward = np.flatnonzero(episodes[1:] == episodes[:-1])
     motion = MotionModel(spec)

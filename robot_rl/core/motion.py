@@ -19,6 +19,8 @@ _JUMP, _SETTLED = 0.25, 0.2
 
 
 class MotionModel:
+    """Limits commands and predicts their effect, taking each channel to follow with a first-order lag."""
+
     def __init__(self, spec: RobotSpec, workspace: Mapping[str, tuple[float, float]] | None = None) -> None:
         """`workspace` bounds setpoints, by the name of the state channel that an action moves."""
         workspace = workspace or {}
@@ -130,7 +132,19 @@ class MotionModel:
         return self.limit_workspace(state, self.limit_speed(state, action))
 
     def step(self, state: Array, action: Array) -> Array:
-        """The state expected one tick after `action`. Channels that no action moves stay as they are."""
+        """The state expected one tick after `action`, of shape (..., state), from (..., actions).
+
+        With the action a cut to its limits, each action's setpoint u and measured value x become
+
+            u′ = u + a  for a delta, or else a
+            x′ = u′ + λ (x − u′)
+
+        where λ is the channel's `lag`. All are in the robot's units. Orientations compose and interpolate as
+        rotations, and channels that no action moves stay as they are.
+
+        Repeating this over the queued actions is the rollforward: VLASH's estimate of the future state,
+        with the limits and the lag added.
+        """
         setpoint, measured = self.target(state, self.limit(state, action)), state[..., self._measured]
         reached = setpoint + self._lag * (measured - setpoint)
         for turning in self._turnings:

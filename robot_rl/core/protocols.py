@@ -8,6 +8,8 @@ from robot_rl.core.types import Array, Images, LabelledEpisode, Observation, Que
 
 
 class Clock(Protocol):
+    """The time by which the control loop paces its ticks, whether real or simulated."""
+
     lockstep: bool
     """Whether time stands still while the loop waits for a peer."""
 
@@ -18,6 +20,8 @@ class Clock(Protocol):
 
 
 class Robot(Protocol):
+    """What a driver or a simulator must provide for an actor to reset, observe and command it."""
+
     spec: RobotSpec
 
     def reset(self, seed: int) -> None:

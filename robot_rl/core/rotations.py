@@ -8,6 +8,8 @@ from robot_rl.core.types import Array
 
 
 class RotationChannels:
+    """Composes and interpolates orientations, whose three numbers cannot simply be added."""
+
     def __init__(self, spec: RobotSpec, orientation: Orientation) -> None:
         names = [channel.name for channel in spec.action]
         self.columns = [names.index(name) for name in orientation.actions]

@@ -28,6 +28,8 @@ _NO_CRASH = {
 
 @dataclass(frozen=True)
 class Observation:
+    """What the robot senses at one tick, with the instruction that it is to follow."""
+
     images: Images
     state: Array
     """float32, in the order and units of the robot's spec."""
@@ -72,6 +74,8 @@ class Timing(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class TeleopInput:
+    """What the operator's device asks for at one tick: an intervention, the episode's end or nothing."""
+
     action: Array | None = None
     """A command in the robot's units while the operator has taken over, else None."""
     end_episode: bool = False

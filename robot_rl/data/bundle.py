@@ -106,6 +106,8 @@ class _Manifest(_Header):
 
 @dataclass(frozen=True)
 class Bundle:
+    """Trained networks by name, with the spec of the robot that they fit, saved together in a folder."""
+
     spec: RobotSpec
     parts: Mapping[str, Part | FolderPart]
 

@@ -20,6 +20,8 @@ class _Stored(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Defaults:
+    """The settings and residual limits that a run derived from its robot and its demonstrations."""
+
     values: dict[str, Any]
     """By recipe key. One that differs between actions is a table by action, in the robot's units."""
     limits: ResidualLimits = ResidualLimits()  # noqa: RUF009  It is frozen.

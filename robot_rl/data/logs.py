@@ -21,6 +21,8 @@ from robot_rl.data.run_episodes import RunEpisode, read_run
 
 @dataclass(frozen=True)
 class Log:
+    """One episode's states, its executed actions and whether a person chose each, with a row a tick."""
+
     states: Array
     executed: Array
     human: Array

@@ -8,6 +8,8 @@ from robot_rl.data.recordings import Recording
 
 @dataclass(frozen=True)
 class Overview:
+    """The size, cameras and instructions of a set of episodes, for a command to print."""
+
     episodes: int
     frames: int
     cameras: list[str]

@@ -31,6 +31,8 @@ class Recording(Protocol):
 
 @dataclass(frozen=True)
 class Recordings:
+    """The episodes of one run or dataset, with the cameras and the rate that they share."""
+
     cameras: tuple[str, ...]
     rate_hz: float
     episodes: list[Recording]

@@ -6,6 +6,8 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class RunFolder:
+    """Names every file and folder that a run writes under its `root`, and creates none of them."""
+
     root: Path
 
     @property

@@ -21,6 +21,8 @@ from robot_rl.data.store import EpisodeStore, Label
 
 @dataclass
 class RunEpisode:
+    """A `Recording` that reads its ticks and reward labels from a run's episode store on demand."""
+
     name: str
     instruction: str
     length: int
@@ -60,6 +62,8 @@ class RunEpisode:
 
 @dataclass(frozen=True)
 class Run:
+    """The robot and the finished episodes of a run, and what is wrong with each of the others."""
+
     spec: RobotSpec
     episodes: list[RunEpisode]
     """In the order in which they began, without those that the operator discarded."""

@@ -93,7 +93,7 @@ class EpisodeStore:
         self._change("INSERT OR IGNORE INTO turns VALUES (?, ?, ?)", actor, connection_id, first_episode)
 
     def connection_ids(self) -> list[tuple[str, int]]:
-        """The actor and the first episode of each, in order."""
+        """The actor and the first episode of each connection, in the order of their ids."""
         return list(self._rows("SELECT actor, first_episode FROM turns ORDER BY turn", tuple[str, Count]))
 
     def add_tick(self, *ticks: Tick) -> bool:

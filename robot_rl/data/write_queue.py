@@ -1,4 +1,4 @@
-"""Writes, in order, with those that a full disk has held up kept for later."""
+"""Writes to disk in order. Those that a full disk holds up are kept, and tried again."""
 
 import logging
 import shutil

@@ -13,6 +13,8 @@ type Finding = tuple[Status, str]
 
 @dataclass(frozen=True)
 class Check:
+    """One line of `doctor`'s report: what was examined, how it went and why."""
+
     name: str
     status: Status
     detail: str
@@ -20,6 +22,8 @@ class Check:
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """The result of `doctor`: every check that it made, and whether a run can go ahead."""
+
     ok: bool
     """No check failed."""
     checks: list[Check]
@@ -30,6 +34,8 @@ class Skipped(Exception):
 
 
 class Checklist:
+    """Collects the results of checks, so that one that raises does not stop the others."""
+
     def __init__(self) -> None:
         self.checks: list[Check] = []
 

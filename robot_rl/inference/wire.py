@@ -21,23 +21,23 @@ def pack(chunk: int, query: Query) -> ChunkRequest:
 def unpack(request: ChunkRequest, spec: RobotSpec, timing: Timing) -> Query:
     if len(request.moments) != timing.history + 1:
         raise InputError(f"the policy needs {timing.history + 1} observations, not {len(request.moments)}")
-    if {len(request.future_state), *(len(moment.state) for moment in request.moments)} != {len(spec.state)}:
+    if {len(request.future_state), *(len(packed.state) for packed in request.moments)} != {len(spec.state)}:
         raise InputError(f"the state must have {len(spec.state)} numbers")
     committed = None
     if request.committed is not None:
         if {len(action) for action in request.committed} != {len(spec.action)}:
             raise InputError(f"each committed action must have {len(spec.action)} numbers")
         committed = np.array(request.committed, np.float32)
-    *earlier, observation = (_observation(moment, request.instruction, spec) for moment in request.moments)
+    *earlier, observation = (_observation(packed, request.instruction, spec) for packed in request.moments)
     future = np.array(request.future_state, np.float32)
     return Query(observation, future, request.lead, tuple(earlier), committed, request.frozen)
 
 
-def _observation(moment: PackedObservation, instruction: str, spec: RobotSpec) -> Observation:
+def _observation(packed: PackedObservation, instruction: str, spec: RobotSpec) -> Observation:
     images = {}
     for camera in spec.cameras:
-        raw = np.frombuffer(moment.pixels.get(camera.name, b""), np.uint8)
+        raw = np.frombuffer(packed.pixels.get(camera.name, b""), np.uint8)
         if raw.size != camera.height * camera.width * 3:
             raise InputError(f"the {camera.name} frame must be RGB, {camera.width} by {camera.height}")
         images[camera.name] = raw.reshape(camera.height, camera.width, 3)
-    return Observation(images, np.array(moment.state, np.float32), instruction, captured_at=0.0)
+    return Observation(images, np.array(packed.state, np.float32), instruction, captured_at=0.0)

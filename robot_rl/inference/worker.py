@@ -17,6 +17,8 @@ from robot_rl.transport.messages import (
 
 
 class InferenceWorker:
+    """Answers the waiting requests of several actors with one batched call of the base policy."""
+
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
 

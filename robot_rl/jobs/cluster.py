@@ -31,6 +31,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class ClusterSize:
+    """How many actors and workers Ray is to place, and how much of a GPU each worker gets."""
+
     actors: int
     servers: int
     """Inference workers for the actors to share. With none, each starts its own."""
@@ -42,6 +44,8 @@ class ClusterSize:
 
 @dataclass(frozen=True)
 class Result:
+    """How many episodes each actor of a cluster ran, and where the trained bundle is."""
+
     episodes: dict[str, int]
     """Of practice, by actor."""
     bundle: str
@@ -53,7 +57,7 @@ def train_on_cluster(recipe: Recipe, out: Path, head: str, bind: str, size: Clus
     _require_placeable(recipe, size)
     require_address(bind, recipe.link.keys)
     names, run, stop = [f"sim-{number}" for number in range(size.actors)], RunFolder(out.resolve()), Event()
-    keys, shifts = _keys(recipe, names), dict[str, Future[None]]()
+    keys, futures = _keys(recipe, names), dict[str, Future[None]]()
     shared = replace(recipe, console=replace(recipe.console, enabled=False))
     with _joined(head):
         # Workers reserve no core: an actor that waits for one must never be what keeps it from starting.
@@ -67,8 +71,8 @@ def train_on_cluster(recipe: Recipe, out: Path, head: str, bind: str, size: Clus
         )
         actor = ray.remote(max_retries=-1, retry_exceptions=[LinkError], scheduling_strategy="SPREAD")(act)
 
-        def finished(shift: Future[None]) -> None:
-            if shift.exception() or all(each.done() for each in shifts.values()):
+        def finished(future: Future[None]) -> None:
+            if future.exception() or all(each.done() for each in futures.values()):
                 stop.set()
 
         def ready(address: str) -> None:
@@ -77,15 +81,15 @@ def train_on_cluster(recipe: Recipe, out: Path, head: str, bind: str, size: Clus
             for number, name in enumerate(names):
                 own = replace(shared, actor=replace(shared.actor, name=name))
                 server = servers[number % len(servers)] if servers else None
-                shifts[name] = actor.remote(WorkerConfig(own, keys.get(name)), address, server).future()
-            for shift in shifts.values():
-                shift.add_done_callback(finished)
+                futures[name] = actor.remote(WorkerConfig(own, keys.get(name)), address, server).future()
+            for future in futures.values():
+                future.add_done_callback(finished)
 
         watchers = [partial(RemoteEmbedder, worker, recipe.actor.patience) for worker in rewards]
         serve_learner(recipe, run.root, bind, ready, stop, watchers)
-        for shift in shifts.values():
-            if shift.done():
-                shift.result()
+        for future in futures.values():
+            if future.done():
+                future.result()
     return Result(_practised(run), str(run.bundle))
 
 

@@ -126,10 +126,10 @@ def _try(
         session = Session(runtime, "Evaluation", person, recorder)
 
         def counted() -> dict[tuple[int, int], Trial]:
-            ruled = ((turn, session.labels.outcomes[number], own) for turn, (number, own) in tried.items())
+            labelled = ((turn, session.labels.outcomes[number], own) for turn, (number, own) in tried.items())
             return {
                 turn: own or Trial(outcome.unassisted_success, outcome.ticks, blunder=False)
-                for turn, outcome, own in ruled
+                for turn, outcome, own in labelled
                 if not outcome.discarded and (own or outcome.verdict is not None)
             }
 

@@ -19,6 +19,8 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Exported:
+    """The paths of the ONNX model and of the JSON file that names its inputs and outputs."""
+
     onnx: str
     layout: str
 

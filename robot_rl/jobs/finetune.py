@@ -49,6 +49,8 @@ _STEPS_A_TICK, _FEWEST_STEPS = 5, 500
 
 @dataclass(frozen=True)
 class Finetuned:
+    """Where `finetune` saved the bundle, and how much data it learned from."""
+
     bundle: str
     trained_delay: int
     episodes: int
@@ -90,7 +92,7 @@ def finetune_on(recipe: Recipe, start: Bundle, sources: Sequence[str], out: Path
         spec = fit_lag(start.spec, shown.states, shown.executed, shown.episodes)
         torch.manual_seed(recipe.seed)
         keep_freed_memory()
-        trainable = _student(Bundle(spec, start.parts), shown, recipe)
+        trainable = _trainable(Bundle(spec, start.parts), shown, recipe)
         motion = MotionModel(spec, recipe.safety.workspace)
         trainer = Trainer(
             trainable,
@@ -129,7 +131,7 @@ def _recorded_robot(recipe: Recipe, sources: Sequence[str]) -> RobotSpec:
     return Bundle.load(saved).spec if saved else recipe.describe_robot()
 
 
-def _student(bundle: Bundle, data: Demonstrations, recipe: Recipe) -> TrainablePolicy:
+def _trainable(bundle: Bundle, data: Demonstrations, recipe: Recipe) -> TrainablePolicy:
     config = recipe.finetune
     if not bundle.parts:
         encoder = KeypointEncoder(bundle.spec, KeypointConfig(vocabulary_of(set(data.instructions))))

@@ -39,13 +39,13 @@ def pretrain(recipe: Recipe, out: Path) -> Path:
     if Bundle.exists(run.root):
         raise InputError(f"{out} already holds a bundle; choose another --out")
     require_absent(run.recipe)
-    cells = pretraining_cells(recipe)
-    motion = MotionModel(cells.spec, recipe.safety.workspace)
+    envs = pretraining_cells(recipe)
+    motion = MotionModel(envs.spec, recipe.safety.workspace)
     run.root.mkdir(parents=True, exist_ok=True)  # Fail now, not after the training.
-    data = expert_episodes(recipe, cells)
+    data = expert_episodes(recipe, envs)
 
     torch.manual_seed(recipe.seed)
-    encoder = KeypointEncoder(cells.spec, KeypointConfig(vocabulary_of(cells.task.instructions)))
+    encoder = KeypointEncoder(envs.spec, KeypointConfig(vocabulary_of(envs.task.instructions)))
     shape = VLAConfig(config.chunk, config.max_delay, knows_lead=config.knows_lead, flow=config.flow)
     trainable = TrainableCompactVLA(vla := CompactVLA(encoder, shape))
     trainer = Trainer(
@@ -77,17 +77,17 @@ def pretraining_cells(recipe: Recipe) -> "FrankaVecEnv":
     return FrankaVecEnv(count, config.backend, recipe.seed, task, ticks=recipe.actor.max_ticks)
 
 
-def expert_episodes(recipe: Recipe, cells: "FrankaVecEnv") -> Demonstrations:
+def expert_episodes(recipe: Recipe, envs: "FrankaVecEnv") -> Demonstrations:
     from robot_rl.sim.franka.collect import collect
 
-    motion, episodes = MotionModel(cells.spec, recipe.safety.workspace), recipe.pretrain.episodes
+    motion, episodes = MotionModel(envs.spec, recipe.safety.workspace), recipe.pretrain.episodes
     with progress("Collecting", episodes) as show:
-        return collect(cells, motion, episodes, recipe.seed, lambda done: show(done, ""))
+        return collect(envs, motion, episodes, recipe.seed, lambda done: show(done, ""))
 
 
-def watched_steps(trainer: Trainer, steps: int, title: str, board: Path) -> Iterator[int]:
+def watched_steps(trainer: Trainer, steps: int, title: str, log_folder: Path) -> Iterator[int]:
     """Train up to `steps`, with a progress bar and curves. Yields after each step."""
-    with progress(title, steps) as show, closing(SummaryWriter(board)) as writer:
+    with progress(title, steps) as show, closing(SummaryWriter(log_folder)) as writer:
         while trainer.steps < steps:
             losses = trainer.step()
             show(trainer.steps, ", ".join(f"{name} {loss:.3f}" for name, loss in losses.items()))

@@ -1,4 +1,4 @@
-"""Off-policy pretraining: the learner's own agent, replay and reward, fed by batched worlds."""
+"""Off-policy pretraining: the learner's own agent, replay buffer and reward, fed by batched worlds."""
 
 from collections.abc import Mapping
 
@@ -18,7 +18,7 @@ from robot_rl.rl.targets import ReturnConfig
 from robot_rl.sim.batched.worlds import Worlds
 
 _SLACK = 1.25
-"""Making room moves every row, so replay may grow this far past its capacity first."""
+"""Making room moves every row, so the replay buffer may grow this far past its capacity first."""
 
 
 class OffPolicy:

@@ -51,13 +51,13 @@ def pretrain_in_worlds(recipe: Recipe, out: Path) -> Path:
                 return run.root
             with (
                 progress("Pretraining", iterations) as show,
-                closing(SummaryWriter(run.tensorboard)) as board,
+                closing(SummaryWriter(run.tensorboard)) as writer,
             ):
                 while done < iterations:
                     metrics, done = trainer.iterate(done / iterations), done + 1
                     show(done, ", ".join(f"{name} {metrics[name]:.3f}" for name in list(metrics)[:_SHOWN]))
                     for name, value in metrics.items():
-                        board.add_scalar(f"pretrain/{name}", value, done)
+                        writer.add_scalar(f"pretrain/{name}", value, done)
                     if done % max(1, iterations // _CHECKPOINTS) == 0:
                         part = Part(config.algorithm, {"iterations": done}, trainer.checkpoint())
                         write_atomically(run.recipe, dump_recipe(recipe))

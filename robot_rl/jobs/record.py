@@ -25,6 +25,8 @@ from robot_rl.runtime.session import Session
 
 @dataclass(frozen=True)
 class Recorded:
+    """How many demonstrations a recording holds, by their outcome, and the folder that it is in."""
+
     episodes: int
     """Successful ones, in all."""
     failed: int

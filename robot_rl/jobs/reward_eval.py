@@ -28,6 +28,8 @@ _WORST = 5
 
 @dataclass(frozen=True)
 class Scores:
+    """A reward model's progress and probability of done along one episode."""
+
     name: str
     frames: list[int]
     """Which frames of the episode the other lists are of."""
@@ -37,6 +39,8 @@ class Scores:
 
 @dataclass(frozen=True)
 class EpisodeQuality:
+    """How well a reward model's progress and done agree with one episode's time and outcome."""
+
     name: str
     success: bool
     voc: float

@@ -31,6 +31,8 @@ _MISMATCHED_EPISODES = 20
 
 @dataclass(frozen=True)
 class RewardTraining:
+    """Where the new reward model was saved, and how well it does on the held-out episodes."""
+
     bundle: str
     episodes: int
     held_out: Quality | None
@@ -63,16 +65,16 @@ def train_reward(
     model: RewardModel = OneShot(start, backbone) if reference else ProgressModel(start, backbone, _STEPS)
     out.mkdir(parents=True, exist_ok=True)  # Fail now, not after the training.
 
-    sampler = dataset.each("Embedding", training, lambda episode: _lesson(dataset, episode, model, large))
-    if not any(batch.taught is not None or batch.success for _, batch in sampler):
+    examples = dataset.each("Embedding", training, lambda episode: _labelled(dataset, episode, model, large))
+    if not any(labelled.taught is not None or labelled.success for _, labelled in examples):
         raise InputError(f"{source} has no successful episode to learn from")
-    model.fit([*(batch for _, batch in sampler), *_mismatched(dataset, sampler, model, rng)])
-    part = reward_part(model, trained_on=[dataset.fingerprint(episode) for episode, _ in sampler])
+    model.fit([*(labelled for _, labelled in examples), *_mismatched(dataset, examples, model, rng)])
+    part = reward_part(model, trained_on=[dataset.fingerprint(episode) for episode, _ in examples])
     Bundle(start.spec, {**start.parts, "reward": part}).save(out)
 
     found = dataset.each("Held out", held_out, lambda e: assess(dataset, e, model)) if held_out else []
     summary = quality([result for _, result in found]) if found else None
-    return RewardTraining(str(out.resolve()), len(sampler), summary, dataset.broken)
+    return RewardTraining(str(out.resolve()), len(examples), summary, dataset.broken)
 
 
 def _split(
@@ -103,7 +105,7 @@ def _start(dataset: RewardDataset, backbone: str | None, cameras: Sequence[str])
     return Bundle(dataset.describe(cameras, PRETRAINED_RATE_HZ), {}), name
 
 
-def _lesson(
+def _labelled(
     dataset: RewardDataset, episode: Recording, model: RewardModel, teacher: RewardModel | None
 ) -> LabelledEpisode:
     if episode.success is None and not (episode.demonstration or teacher):
@@ -124,16 +126,18 @@ def _taught(
 
 def _mismatched(
     dataset: RewardDataset,
-    sampler: Sequence[tuple[Recording, LabelledEpisode]],
+    examples: Sequence[tuple[Recording, LabelledEpisode]],
     model: RewardModel,
     rng: np.random.Generator,
 ) -> list[LabelledEpisode]:
-    instructions = {episode.instruction for episode, _ in sampler}
-    successes = [(episode, batch) for episode, batch in sampler if batch.success]
+    instructions = {episode.instruction for episode, _ in examples}
+    successes = [(episode, labelled) for episode, labelled in examples if labelled.success]
     found = []
     for index in rng.permutation(len(successes) if len(instructions) > 1 else 0)[:_MISMATCHED_EPISODES]:
-        episode, batch = successes[index]
-        rows, indices = spaced(len(batch.embeddings)), dataset.indices(episode)
+        episode, labelled = successes[index]
+        rows, indices = spaced(len(labelled.embeddings)), dataset.indices(episode)
         frames = list(dataset.frames(episode, [indices[row] for row in rows]))
-        found += mismatches(model, frames, batch.embeddings[rows], instructions - {episode.instruction}, rng)
+        found += mismatches(
+            model, frames, labelled.embeddings[rows], instructions - {episode.instruction}, rng
+        )
     return found

@@ -1,4 +1,4 @@
-"""Setting a cell up in the console: crops, the workspace box and reference images, saved as a recipe."""
+"""Setting a robot up in the console: crops, the workspace box and reference images, saved as a recipe."""
 
 from contextlib import closing
 from pathlib import Path
@@ -42,14 +42,14 @@ def set_up(recipe: Recipe, out: Path) -> Path:
         session = Session(runtime, "Set-up", teleop)
         if not session.attended:
             raise InputError("set-up needs a person; add --teleop browser")
-        session.on_setup = _Cell(runtime, recipe, file).follow
+        session.on_setup = _RecipeEditor(runtime, recipe, file).follow
         actor = Actor(free.actor, free.safety, runtime.view, runtime.clock, None)
         while not runtime.console.stopped:
             session.run(actor, Episode(0, recipe.seed, demonstration=True))
     return file
 
 
-class _Cell:
+class _RecipeEditor:
     def __init__(self, runtime: RobotRuntime, recipe: Recipe, file: Path) -> None:
         self._runtime, self._recipe, self._file, self._given = runtime, recipe, file, recipe.safety
         self._marks: list[Array] = []

@@ -37,6 +37,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Summary:
+    """What a run achieved and what it cost in robot and operator time, as summary.json stores it."""
+
     success_before: float | None
     """None if the operator stopped the run, is a person, or has a robot that is not simulated."""
     success_after: float | None

@@ -31,6 +31,8 @@ class _Counters:
 
 
 class Checkpointer:
+    """Saves and restores the learner's state, keeps the best one, and undoes a diverged update."""
+
     def __init__(
         self,
         run: RunFolder,

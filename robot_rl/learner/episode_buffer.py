@@ -1,4 +1,4 @@
-"""Ticks and outcomes on their way into replay, which holds the demonstrations and the newest practice."""
+"""Ticks and outcomes on their way into the replay buffer: the demonstrations and the newest practice."""
 
 from dataclasses import dataclass, field
 
@@ -14,7 +14,7 @@ from robot_rl.policies.units import Units
 from robot_rl.rl.replay import ReplayBuffer
 
 SKIPPED = -1
-"""The row of a tick that replay steps over."""
+"""The row of a tick that the replay buffer steps over."""
 _SLACK = 1.25
 """Making room moves every row, so practice may grow this far past the capacity first."""
 
@@ -31,6 +31,8 @@ class _Episode:
 
 
 class EpisodeBuffer:
+    """Keeps episodes beside the replay buffer, to rewrite their rows for a new encoder or verdict."""
+
     def __init__(
         self, spec: RobotSpec, controller: ResidualController, seed: int, replays: bool = True
     ) -> None:
@@ -82,7 +84,7 @@ class EpisodeBuffer:
         return tick.index == expected
 
     def add(self, tick: Tick, features: Array) -> bool:
-        """Take in the next tick of an episode. Returns whether replay has a row for it."""
+        """Take in the next tick of an episode. Returns whether the replay buffer has a row for it."""
         if (key := (tick.actor, tick.episode)) in self.retired:
             self.retired[key] += 1
             return False
@@ -141,7 +143,7 @@ class EpisodeBuffer:
         return gone
 
     def _add_row(self, tick: Tick, features: Array, episode: _Episode) -> int:
-        # Replay steps over holds, which nobody chose, and a guide's repeats.
+        # The replay buffer steps over holds, which nobody chose, and a guide's repeats.
         # The last tick stays, for its observation.
         if tick.executed is None or (tick.control in ("hold", "guide") and not tick.last):
             return SKIPPED

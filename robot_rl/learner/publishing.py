@@ -12,6 +12,8 @@ from robot_rl.transport.messages import EncoderWeights, Weights
 
 
 class Publisher:
+    """Serialises the newest residual for the actors, or the one before while a new encoder settles."""
+
     def __init__(
         self, policy: ResidualPolicy, fitter: EncoderFitter | None, checkpointer: Checkpointer
     ) -> None:

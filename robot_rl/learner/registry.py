@@ -1,4 +1,4 @@
-"""Who has reported to the learner: each actor's turns, outcomes and health."""
+"""Who has reported to the learner: each actor's connections, outcomes and health."""
 
 import time
 from collections import defaultdict, deque
@@ -18,7 +18,7 @@ _LATE, _LATEST = "~", 500
 @dataclass
 class _Actor:
     firsts: list[int] = field(default_factory=list)
-    """The first episode of each turn. A turn is the time of one process under this name."""
+    """The first episode under each connection id. Each process that takes this name gets a new id."""
     outcomes: dict[int, Outcome] = field(default_factory=dict)
     next_episode: int = 0
     ticks: int = 0
@@ -29,8 +29,10 @@ class _Actor:
 
 
 class ActorRegistry:
+    """Numbers each actor's connections and episodes, and keeps the counts that `status` shows."""
+
     def __init__(self, connection_ids: Iterable[tuple[str, int]]) -> None:
-        """`connection_ids` gives the actor and the first episode of each, in order."""
+        """`connection_ids` gives the actor and the first episode of each stored connection, oldest first."""
         self._actors: dict[str, _Actor] = defaultdict(_Actor)
         self._outcomes: dict[tuple[str, int], Outcome] = {}
         for actor, first in connection_ids:

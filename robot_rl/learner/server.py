@@ -51,6 +51,8 @@ class _Taken:
 
 
 class LearnerServer:
+    """Passes actors' reports to the `Learner`, and replies with the done signal and new weights."""
+
     def __init__(self, learner: Learner, publish_every: int) -> None:
         self.learner, self._publish_every = learner, publish_every
         self._registry, self._writes = learner.registry, learner.writes
@@ -120,7 +122,7 @@ class LearnerServer:
         )
 
     def _forget(self, name: str, connection_id: int) -> None:
-        """A turn's oldest connections. It has two at once when a successor delivers a live actor's spool."""
+        """Drop this id's oldest clients. It has two when a successor delivers a live actor's spool."""
         clients = [
             client
             for client, peer in self._peers.items()

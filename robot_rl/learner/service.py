@@ -64,7 +64,7 @@ class RewardSchedule:
 class Learner:
     """Turns actors' reports into stored ticks, rewards, updates and checkpoints, all on one thread.
 
-    Every write goes through the queue `writes`. What is settled is on disk unless that has trouble.
+    Every write goes through the queue `writes`. After `settle`, all is on disk unless that reports trouble.
     """
 
     def __init__(
@@ -237,7 +237,7 @@ class Learner:
         return self._refitter.fitting or self._refitter.stale or self.publisher.held is not None
 
     def _take_in(self, tick: Tick, embedding: Array | None = None) -> bool:
-        """Whether replay has a row for it."""
+        """Whether the replay buffer has a row for it."""
         features = np.array(tick.features)
         if (tick.actor, tick.episode) not in self.buffer.retired:
             if self._fitter:

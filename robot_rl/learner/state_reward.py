@@ -19,7 +19,7 @@ class StateRewardLabeller:
         self._expected.append(((tick.actor, tick.episode), tick.index))
 
     def label(self) -> None:
-        """The expected ticks, which the buffer must have by now."""
+        """The expected ticks, which `EpisodeBuffer` must have by now."""
         episodes = self._buffer.episodes
         due = [(episodes[key].rows[index], episodes[key].states[index]) for key, index in self._expected]
         self._expected.clear()

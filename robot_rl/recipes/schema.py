@@ -39,6 +39,8 @@ AUTO_KEYS = (
 
 
 class Plugin(msgspec.Struct, frozen=True):
+    """A class that a recipe names by its path, with its options. Calling this builds and checks it."""
+
     name: str = msgspec.field(name="class")
     options: dict[str, Any] = {}
     members: ClassVar[tuple[str, ...]] = ()
@@ -52,18 +54,26 @@ class Plugin(msgspec.Struct, frozen=True):
 
 
 class RobotPlugin(Plugin, frozen=True):
+    """The recipe's `[robot]` section, whose class must implement `Robot`."""
+
     members = "spec", "reset", "observe", "command", "close"
 
 
 class TeleopPlugin(Plugin, frozen=True):
+    """The recipe's `[teleop]` section, whose class must implement `Teleop`."""
+
     members = "begin", "poll", "verdict", "close"
 
 
 class PolicyPlugin(Plugin, frozen=True):
+    """The recipe's `[policy]` section, which must build a `Policy`."""
+
     members = "spec", "version", "timing", "predict"
 
 
 class DoneConfig(msgspec.Struct, frozen=True):
+    """The recipe's `[done]` section: when the success classifier is believed, and may end an episode."""
+
     threshold: Share = 0.8
     frames: Annotated[int, msgspec.Meta(ge=1, le=100)] = 3
     record: Annotated[int, msgspec.Meta(ge=0, le=100)] = 5
@@ -71,6 +81,8 @@ class DoneConfig(msgspec.Struct, frozen=True):
 
 
 class PracticeConfig(msgspec.Struct, frozen=True):
+    """The recipe's `[practice]` section: how many episodes of each kind online RL runs."""
+
     demonstrations: Count = 5
     episodes: Count = 100
     refit_every: PositiveCount = 10
@@ -81,6 +93,8 @@ class PracticeConfig(msgspec.Struct, frozen=True):
 
 
 class PretrainConfig(msgspec.Struct, frozen=True):
+    """The recipe's `[pretrain]` section: how a starting policy is trained in simulation."""
+
     episodes: Annotated[int, msgspec.Meta(ge=1, le=20_000)] = 2000
     steps: Annotated[int, msgspec.Meta(ge=20, le=10**9)] = 10_000
     batch_size: Size = 64
@@ -96,6 +110,8 @@ class PretrainConfig(msgspec.Struct, frozen=True):
 
 
 class FinetuneConfig(msgspec.Struct, frozen=True):
+    """The recipe's `[finetune]` section: how a VLA is trained on recordings, and for what delay."""
+
     steps: Annotated[int, msgspec.Meta(ge=20, le=10**9)] = 3000
     batch_size: Annotated[int, msgspec.Meta(ge=1, le=4096)] = 32
     learning_rate: Weight = 0.0
@@ -108,14 +124,20 @@ class FinetuneConfig(msgspec.Struct, frozen=True):
 
 
 class LeRobotConfig(Names, frozen=True):
+    """The recipe's `[lerobot]` section: a checkpoint's channel names, and the residual's encoder."""
+
     encoder: str = RESNET
 
 
 class ServeConfig(msgspec.Struct, frozen=True):
+    """The recipe's `[serve]` section: how many requests the inference worker answers in one batch."""
+
     max_batch: Annotated[int, msgspec.Meta(ge=1, le=1024)] = 16
 
 
 class Recipe(msgspec.Struct, frozen=True):
+    """Every setting of a job, from the robot's class to the learner's rates, with a field a section."""
+
     robot: RobotPlugin
     teleop: TeleopPlugin
     policy: PolicyPlugin

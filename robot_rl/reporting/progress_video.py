@@ -16,6 +16,8 @@ _PROGRESS, _DONE = "#1a7f37", "#bc4c00"
 
 
 class Curve(NamedTuple):
+    """One episode to draw: its frames, with the reward model's progress and done for each."""
+
     name: str
     frames: Iterable[Images]
     progress: Sequence[float]

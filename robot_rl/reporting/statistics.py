@@ -9,6 +9,8 @@ from scipy.stats import binomtest, sem, t
 
 @dataclass(frozen=True)
 class Trial:
+    """How one evaluation episode went: whether it succeeded, how long it took, and any blunder."""
+
     success: bool
     ticks: int
     blunder: bool
@@ -17,6 +19,8 @@ class Trial:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """A policy's success rate and speed over its trials, with their confidence intervals."""
+
     episodes: int
     success: float
     interval: tuple[float, float]

@@ -15,6 +15,8 @@ from robot_rl.transport.messages import ActorHealth
 
 
 class TensorBoardWriter:
+    """Logs the learner's scalars to event files, and drops them while the disk is full."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._writer: RecordWriter | None = None

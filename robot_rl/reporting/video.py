@@ -13,6 +13,8 @@ from robot_rl.core.types import Array, Images
 
 
 class Clip(NamedTuple):
+    """One evaluation episode's frames, with the instruction and the result that are drawn on them."""
+
     frames: Sequence[Images]
     success: bool
     instruction: str

@@ -26,7 +26,15 @@ def fit(
     rng: np.random.Generator,
     stop: Event,
 ) -> tuple[FittedEncoder, dict[str, float]]:
-    """A copy of `start` after so many steps, unless told to `stop`, and each loss term's mean."""
+    """A copy of `start` after so many steps, unless told to `stop`, and each loss term's mean.
+
+    AdamW descends the sum of the terms of `_losses`, on batches with random shifts and brightness:
+
+        L = imitation + hindsight + 0.3 (state + progress + done)
+
+    The learning rate rises over the first 20 steps, and falls linearly to 0 over the last two thirds.
+    `start.units` must have been measured. The copy comes back on the CPU.
+    """
     keep_freed_memory()
     encoder = deepcopy(start).to(device).train()
     examples = EncoderDataset(episodes, start.units, start.spec.rate_hz)
@@ -47,6 +55,19 @@ def fit(
 
 
 def _losses(encoder: FittedEncoder, batch: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """The encoder's loss terms, each a scalar. States s, actions a and offsets are in `Units`.
+
+    With the summary z of the pictures and a noisy state, and ŝ, p̂ and d̂ read from the pictures alone:
+
+        imitation = mean |head(z) − a|        over the ticks that are worth imitating
+        hindsight = mean |z[:2 A] − offsets|  over the ticks of successes
+        state     = mean |ŝ − s|
+        progress  = mean |p̂ − t / T|          over the ticks of successes, each T ticks long
+        done      = the cross-entropy of the logit d̂ against "this is the end of a success"
+
+    With A actions, `offsets` is (batch, 2 A): how far the robot went from here to its next event, such as
+    a grasp, and to the episode's end.
+    """
     features = encoder(batch["pictures"], batch["bags"])
     summary = encoder.summarise(features, batch["noisy state"])
     offsets, read = batch["offsets"], encoder.readout(features[:, : encoder.config.features])

@@ -12,6 +12,8 @@ _SETTLED = 8
 
 
 class GrowingLimit(nn.Module):
+    """Penalises a residual beyond a bound, which shrinks when a dynamics model's error jumps."""
+
     grown: torch.Tensor
     """0..1, from the starting limit to the last."""
     usual: torch.Tensor
@@ -31,6 +33,12 @@ class GrowingLimit(nn.Module):
         self.grown.add_(1 / self._config.updates).clamp_(max=1)
 
     def penalty(self, residual: torch.Tensor) -> torch.Tensor:
+        """APRL's L1 penalty on what lies beyond the soft limit c = `size`, as a scalar:
+
+            w mean Σ_j max(0, |r_j| − c),   with c = start + grown (end − start)
+
+        The `residual` r is (batch, actions), in the policy's scaled units, and w is the config's `penalty`.
+        """
         return self._config.penalty * (residual.abs() - self.size).relu().sum(1).mean()
 
     def error(self, batch: Batch) -> torch.Tensor:

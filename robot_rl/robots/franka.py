@@ -10,6 +10,8 @@ _POSITION = {"x": (0.3, 0.7), "y": (-0.2, 0.2), "z": (0.0, 0.25)}
 
 @dataclass(frozen=True)
 class Controls:
+    """A Franka's action space: how far it may move and turn in a tick, and whether it can grip."""
+
     speed: float
     """Metres a tick, on each axis."""
     turn_speed: float = 0.0

@@ -1,4 +1,4 @@
-"""The console's counterpart in ROS: services, Joy, status and diagnostics. It meets the loop at the desk."""
+"""The console's counterpart in ROS: services, Joy, status and diagnostics, all through `ConsoleState`."""
 
 import logging
 import time
@@ -30,7 +30,7 @@ class RosConsole:
         self._diagnostics = node.publisher("/diagnostics", DIAGNOSTICS)
         for verb in _TRIGGERS:
             self._offer(verb)
-        node.serve("~/verdict", VERDICT, lambda asked: self._order("success" if asked.data else "failure"))
+        node.serve("~/verdict", VERDICT, lambda asked: self._submit("success" if asked.data else "failure"))
         node.subscribe("~/instruction", TEXT, self._instruct, reliable=True)
         node.subscribe("joy", JOY, self._hear)
         self._thread = Thread(target=self._run, name="ROS", daemon=True)
@@ -41,9 +41,9 @@ class RosConsole:
         self._thread.join()
 
     def _offer(self, verb: Verb) -> None:
-        self._node.serve(f"~/{verb}", TRIGGER, lambda _: self._order(verb))
+        self._node.serve(f"~/{verb}", TRIGGER, lambda _: self._submit(verb))
 
-    def _order(self, verb: Verb) -> dict[str, Any]:
+    def _submit(self, verb: Verb) -> dict[str, Any]:
         if refusal := _refusal(verb, self._console.status, bool(self._console.outcomes)):
             return {"success": False, "message": refusal}
         self._console.submit(Command(verb))
@@ -59,7 +59,7 @@ class RosConsole:
         hand, verbs = self._gamepad.read(joy.axes, joy.buttons)
         self._console.hear("joy", hand, time.monotonic())
         for verb in verbs:
-            self._order(verb)
+            self._submit(verb)
 
     def _run(self) -> None:
         shown, looked, reported = None, 0.0, 0.0

@@ -22,6 +22,8 @@ _KEYS = {
 
 
 class Parameters(msgspec.Struct, frozen=True, kw_only=True):
+    """What every node is launched with: a recipe, and overrides of its keys."""
+
     recipe: str
     flags: str = ""
     """Recipe keys, written as on the command line."""
@@ -39,6 +41,8 @@ class Parameters(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class ActorParameters(Parameters, frozen=True, kw_only=True):
+    """The actor node's launch arguments: its bundle, its peers and how to reach its robot."""
+
     bundle: str = ""
     keys: str = ""
     learner: str = ""
@@ -50,6 +54,8 @@ class ActorParameters(Parameters, frozen=True, kw_only=True):
 
 
 class LearnerParameters(Parameters, frozen=True, kw_only=True):
+    """The learner node's launch arguments: the run's folder, and the address to listen on."""
+
     out: str
     bind: str
     bundle: str = ""
@@ -57,6 +63,8 @@ class LearnerParameters(Parameters, frozen=True, kw_only=True):
 
 
 class TwinParameters(Parameters, frozen=True, kw_only=True):
+    """The twin node's launch arguments: its task, and whether a scripted operator takes part."""
+
     task: str = "robot_rl.sim.pick:Pick"
     scripted: bool = False
 

@@ -12,9 +12,11 @@ from robot_rl.sim.task import Moving
 
 
 class Plant(SimFranka):
+    """A simulated Franka that is advanced by elapsed seconds, not by commands, for the twin's node."""
+
     def __init__(self, task: str) -> None:
         super().__init__(RealtimeClock(), task)
-        self._steps, self._update_budget = 0, 0.0
+        self._steps, self._spare_seconds = 0, 0.0
 
     @property
     def instruction(self) -> str:
@@ -42,7 +44,7 @@ class Plant(SimFranka):
 
     def advance(self, seconds: float) -> None:
         model, data = self._cell.model, self._cell.data
-        steps, self._update_budget = divmod(self._update_budget + seconds, model.opt.timestep)
+        steps, self._spare_seconds = divmod(self._spare_seconds + seconds, model.opt.timestep)
         for _ in range(int(steps)):
             if self._steps % self._cell.substeps == 0 and isinstance(self.task, Moving):
                 self.task.advance(model, data)

@@ -101,14 +101,14 @@ def run(node: Node) -> None:
     parameters = read_parameters(TwinParameters, node.parameters())
     recipe = parameters.load_recipe()
     twin = Twin(node, recipe, parameters.task)
-    attendant = ScriptedRosOperator(node, recipe, twin.plant, parameters.scripted)
+    operator = ScriptedRosOperator(node, recipe, twin.plant, parameters.scripted)
     _log.info("The twin is publishing in %s", node.name.rpartition("/")[0] or "/")
     stepped = filmed = time.monotonic()
     while True:
         now = time.monotonic()
         twin.plant.advance(min(now - stepped, _LONGEST))
         twin.report_arm()
-        attendant.attend(now, twin.targets)
+        operator.attend(now, twin.targets)
         if now - filmed >= 0.5 / twin.plant.spec.rate_hz:
             twin.report_cameras()
             filmed = now

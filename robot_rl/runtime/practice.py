@@ -1,4 +1,4 @@
-"""An actor's shift: demonstrations until the learner has enough, then practice."""
+"""An actor's part of a run: demonstrations until the learner has enough, then online RL."""
 
 import dataclasses
 from collections.abc import Callable
@@ -119,7 +119,7 @@ def _attempt(
     runtime: RobotRuntime, session: Session, actor: Actor, number: int, stop: Callable[[], bool]
 ) -> None:
     start = session.curriculum.plan(_seed(runtime, number))
-    # Only a simulator comes to the same moment by the same commands. Elsewhere the operator is shown it.
+    # Only a simulator comes to the same state by the same commands. Elsewhere the operator is shown it.
     roll_in = start.roll_in if isinstance(runtime.robot, Simulated) else ()
     uncorrected = start.guided if runtime.recipe.help.guide == "vla" else 0
     episode = Episode(number, start.seed, stop=stop, explore=True, roll_in=roll_in, uncorrected=uncorrected)

@@ -27,6 +27,8 @@ _EPISODES = 2048
 
 @dataclass(frozen=True)
 class WorkerConfig:
+    """The recipe and keys that Ray sends to a worker, which may share no disk with the learner."""
+
     recipe: Recipe
     keys: dict[str, bytes] | None
     """The files of a key folder."""
@@ -40,11 +42,11 @@ class WorkerConfig:
             yield replace(self.recipe, link=replace(self.recipe.link, keys=folder if self.keys else ""))
 
 
-def act(terms: WorkerConfig, learner: str, host: Any) -> None:
+def act(config: WorkerConfig, learner: str, host: Any) -> None:
     """A restarted inference worker has a new address. Its actors give up, restart and ask for it."""
     server = ray.get(host.address.remote()) if host else None
     with (
-        terms.here() as recipe,
+        config.here() as recipe,
         open_runtime(recipe, server) as runtime,
         closing(recipe.teleop(runtime.robot)) as teleop,
     ):
@@ -52,9 +54,11 @@ def act(terms: WorkerConfig, learner: str, host: Any) -> None:
 
 
 class PolicyHost:
-    def __init__(self, terms: WorkerConfig) -> None:
+    """A Ray actor that serves the base policy on its node, and tells robots' actors the address."""
+
+    def __init__(self, config: WorkerConfig) -> None:
         self._address: Future[str] = Future()
-        self._serving = ThreadPoolExecutor(1).submit(self._serve, terms)
+        self._serving = ThreadPoolExecutor(1).submit(self._serve, config)
 
     def address(self) -> str:
         """Raises whatever has ended the worker."""
@@ -63,15 +67,17 @@ class PolicyHost:
             self._serving.result()
         return self._address.result()
 
-    def _serve(self, terms: WorkerConfig) -> None:
-        node = ray.util.get_node_ip_address() if terms.keys else "127.0.0.1"
-        with terms.here() as recipe:
+    def _serve(self, config: WorkerConfig) -> None:
+        node = ray.util.get_node_ip_address() if config.keys else "127.0.0.1"
+        with config.here() as recipe:
             serve_policy(recipe, f"tcp://{node}:0", self._address.set_result, Event())
 
 
 class RewardHost:
-    def __init__(self, terms: WorkerConfig) -> None:
-        self._model: RewardModel = terms.recipe.reward(terms.recipe.load_bundle())
+    """A Ray actor that embeds frames for a slow reward model, so that the learner need not."""
+
+    def __init__(self, config: WorkerConfig) -> None:
+        self._model: RewardModel = config.recipe.reward(config.recipe.load_bundle())
         self._embedders: dict[str, Embedder] = {}
 
     def begin(self, episode: str, frames: list[Images], instruction: str) -> Array:

@@ -53,13 +53,13 @@ class RobotRuntime:
 
     @contextmanager
     def actor(self, controller: ResidualController, limits: ResidualLimits | None = None) -> Iterator[Actor]:
-        """`limits` are those that the corrector has practised under."""
+        """`limits` are those that the residual was trained under."""
         config, safety, spec = self.recipe.actor, self.recipe.safety, self.view.spec
         with ExitStack() as stack:
             source: InferenceClient | LocalChunks
             if isinstance(self.policy, str):
-                terms = config.delay, config.patience, config.delay_jitter, self.recipe.link.keys
-                source = stack.enter_context(closing(InferenceClient(self.policy, self.clock, *terms)))
+                options = config.delay, config.patience, config.delay_jitter, self.recipe.link.keys
+                source = stack.enter_context(closing(InferenceClient(self.policy, self.clock, *options)))
             else:
                 source = LocalChunks(self.policy, config.delay)
                 config = replace(config, inference="sync", horizon=1)

@@ -199,22 +199,22 @@ class Session:
             time.sleep(1 / self._console.rate_hz)  # A person lives in real time.
         return TeleopInput(None if held else action, device.end_episode or self.cut_short)
 
-    def saw(self, moment: TickInfo) -> None:
+    def saw(self, info: TickInfo) -> None:
         status, actor, link = self._console.status, self._actor, self._link
-        self._console.images, self._command = moment.observation.images, moment.command
-        self.curriculum.note(moment)
-        if moment.index is not None:
-            self._index = moment.index + 1
-        if moment.control != "policy":
+        self._console.images, self._command = info.observation.images, info.command
+        self.curriculum.note(info)
+        if info.index is not None:
+            self._index = info.index + 1
+        if info.control != "policy":
             self._alone_since = self._index
         judged = link.assessments if link and self._index > 1 else []
         policy_stack = actor.policy_stack if actor else None
         self._show(
             tick=self._index,
-            control=moment.control,
-            violations=moment.violations,
-            instruction=moment.observation.instruction,
-            takeovers=status.takeovers + [self._index - 1] * (moment.control == "human"),
+            control=info.control,
+            violations=info.violations,
+            instruction=info.observation.instruction,
+            takeovers=status.takeovers + [self._index - 1] * (info.control == "human"),
             progress=[(each.index, round(each.progress, 3)) for each in judged[:: 1 + len(judged) // 200]],
             alarm=self.curriculum.alarm([each for each in judged if each.index >= self._alone_since]),
             prompt=self._prompt(),
@@ -255,7 +255,7 @@ class Session:
             raise Stopped
 
     def _update(self, event: Button | Event) -> None:
-        if self._console.stopped:  # The console keeps it, so it needs no turn in the queue of commands.
+        if self._console.stopped:  # The console keeps it, so it does not wait in the queue of commands.
             self._state = transition(self._state, Button.STOP)
         self._state = transition(self._state, event)
         self._show(phase=_SHOWN_AS.get(self._state.phase, "loading"))

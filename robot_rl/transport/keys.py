@@ -22,6 +22,8 @@ _Z85 = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-zA-Z.\-:+=^!/*?&<>()\[\]{}@
 
 
 class Key(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """One party's secret CURVE key, with the public key by which it knows the servers."""
+
     format: Literal[1]
     name: ActorName
     secret: _Z85

@@ -33,6 +33,8 @@ class Stalled(_Message, frozen=True):
 
 
 class EncoderWeights(msgspec.Struct, frozen=True):
+    """A fitted encoder on its way to an actor, with the settings that are needed to build it."""
+
     config: dict[str, Any]
     residual: dict[str, Any]
     """The settings of the residual that reads it."""
@@ -40,6 +42,8 @@ class EncoderWeights(msgspec.Struct, frozen=True):
 
 
 class Weights(msgspec.Struct, frozen=True):
+    """One version of the residual policy, as the learner sends it to an actor."""
+
     version: int
     """How many updates the residual has had."""
     safetensors: bytes
@@ -58,10 +62,12 @@ class Join(_Message, frozen=True):
     lockstep: bool
     run: Text = ""
     connection_id: Count | None = None
-    """These two as in the `Welcome` that this process has had. Without a turn it replaces its namesake."""
+    """These two are from an earlier `Welcome`. Without an id, it replaces any actor of the same name."""
 
 
 class Welcome(_Message, frozen=True):
+    """The learner's answer to a `Join`: where the actor is to go on, and with which weights."""
+
     next_episode: int
     """The actor's first unused episode number."""
     demonstrations_due: int
@@ -72,7 +78,7 @@ class Welcome(_Message, frozen=True):
     run: _RunId
     connection_id: Count
     replaced: bool = False
-    """A later turn has begun. This one may deliver what it has, and must then stop."""
+    """A newer actor has taken this name. This one may deliver what it has, and must then stop."""
     fitting: bool = False
     max_ticks: PositiveCount | None = None
     limits: ResidualLimits = ResidualLimits()
@@ -80,10 +86,14 @@ class Welcome(_Message, frozen=True):
 
 
 class TickReport(_Message, frozen=True):
+    """Carries one tick from an actor to the learner, which stores it and answers with an `Ack`."""
+
     tick: Tick
 
 
 class OutcomeReport(_Message, frozen=True):
+    """Tells the learner how an episode ended, after the last of its ticks."""
+
     outcome: Outcome
 
 
@@ -124,6 +134,8 @@ class Ping(_Message, frozen=True):
 
 
 class ActorHealth(msgspec.Struct, frozen=True):
+    """The learner's figures for one actor, which are a row of `robot-rl status`."""
+
     name: str
     silent_seconds: float | None
     """None if it has not been heard since the learner started."""
@@ -140,6 +152,8 @@ class ActorHealth(msgspec.Struct, frozen=True):
 
 
 class Pong(_Message, frozen=True):
+    """The learner's answer to a `Ping`: which robot and run it trains, and how its actors are doing."""
+
     spec: RobotSpec
     encoder_version: str
     run: _RunId = "0"
@@ -155,12 +169,16 @@ class Describe(_Message, frozen=True):
 
 
 class Description(_Message, frozen=True):
+    """The inference worker's answer to `Describe`: its policy's robot, version and timing."""
+
     spec: RobotSpec
     version: str
     timing: Timing
 
 
 class PackedObservation(msgspec.Struct, frozen=True):
+    """The frames and state of one observation, as a `ChunkRequest` carries them."""
+
     pixels: Frames
     """Raw RGB, so that the policy sees exactly what it would see in the actor's process."""
     state: Channels
@@ -179,6 +197,8 @@ class ChunkRequest(_Message, frozen=True):
 
 
 class ChunkReply(_Message, frozen=True):
+    """The action chunk that answers the `ChunkRequest` with the same id, in the robot's units."""
+
     chunk: int
     actions: Chunk
     batch: int

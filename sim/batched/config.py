@@ -6,6 +6,8 @@ from robot_rl.core.bounds import Positive, PositiveCount, Share, Size, Weight
 
 
 class PpoConfig(msgspec.Struct, frozen=True):
+    """The rollout length, network sizes and hyperparameters of pretraining by PPO."""
+
     iterations: PositiveCount = 1000
     ticks: Size = 24
     epochs: PositiveCount = 4

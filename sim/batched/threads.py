@@ -12,6 +12,8 @@ from robot_rl.core.types import Array
 
 
 class ThreadedPhysics:
+    """A `Physics` that steps plain MuJoCo's worlds in parallel, and shares their memory with torch."""
+
     device = "cpu"
 
     def __init__(self, model: mujoco.MjModel, count: int, varied: Sequence[str] = ()) -> None:

@@ -33,6 +33,8 @@ _SETTLED = (
 
 
 class WarpPhysics:
+    """A `Physics` that replays MuJoCo Warp's kernels as graphs, and raises if contacts overflow."""
+
     def __init__(
         self, model: mujoco.MjModel, count: int, varied: Sequence[str] = (), device: str = "cpu"
     ) -> None:

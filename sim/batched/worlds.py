@@ -24,6 +24,8 @@ class Seen:
 
 @dataclass(frozen=True)
 class Step:
+    """What one tick gives in every parallel environment, with timeouts kept apart from terminations."""
+
     seen: Seen
     """What to act on next. A world whose episode ended has already begun another."""
     final: Seen

@@ -22,6 +22,8 @@ _LEASH = 1.6
 
 
 class Cell:
+    """The arm with its task's scene and Cartesian controller, which `SimFranka` and `FrankaVecEnv` share."""
+
     def __init__(self, task: str, world: str) -> None:
         if world not in ("twin", "nominal"):
             raise unknown("world", world, ("twin", "nominal"))

@@ -41,11 +41,11 @@ class _Knocks:
 
 
 def collect(
-    cells: FrankaVecEnv, motion: MotionModel, episodes: int, seed: int, on_episode: Callable[[int], None]
+    envs: FrankaVecEnv, motion: MotionModel, episodes: int, seed: int, on_episode: Callable[[int], None]
 ) -> Demonstrations:
     """The first `episodes` to begin, in the order of their ends: the first to end would be the easy ones."""
-    normaliser, knocks = Normaliser(cells.spec), _Knocks(cells.spec, cells.count, cells.ticks, seed)
-    worlds, seen = np.arange(cells.count), cells.reset()
+    normaliser, knocks = Normaliser(envs.spec), _Knocks(envs.spec, envs.count, envs.ticks, seed)
+    worlds, seen = np.arange(envs.count), envs.reset()
     numbers, lengths, ended = worlds.copy(), np.zeros_like(worlds), worlds >= 0
     running: dict[str, Array] = {}
     kept: dict[str, Array] = {}
@@ -53,18 +53,18 @@ def collect(
     while done < episodes:
         knocks.begin(ended)
         state = seen.state.cpu().numpy()
-        label = motion.limit(state, cells.expert(state))
+        label = motion.limit(state, envs.expert(state))
         scaled, shoved = knocks(normaliser.action(label))
         executed = motion.limit(state, normaliser.command(scaled).astype(np.float32))
         tick = {name: frames.cpu().numpy() for name, frames in seen.images.items()}
-        tick |= {"instructions": np.array(cells.instructions, object), "episodes": numbers}
+        tick |= {"instructions": np.array(envs.instructions, object), "episodes": numbers}
         tick |= {"states": state, "labels": label, "executed": executed, "disturbed": shoved}
         for name, values in (tick | {"hints": seen.privileged.cpu().numpy()}).items():
             if name not in kept:  # Pages are only committed as they are written.
-                running[name] = np.empty((cells.count, cells.ticks, *values.shape[1:]), values.dtype)
-                kept[name] = np.empty((episodes * cells.ticks, *values.shape[1:]), values.dtype)
+                running[name] = np.empty((envs.count, envs.ticks, *values.shape[1:]), values.dtype)
+                kept[name] = np.empty((episodes * envs.ticks, *values.shape[1:]), values.dtype)
             running[name][worlds, lengths] = values
-        step = cells.step(torch.from_numpy(executed))
+        step = envs.step(torch.from_numpy(executed))
         seen, ended, lengths = step.seen, (step.terminated | step.truncated).cpu().numpy(), lengths + 1
         for world in np.flatnonzero(ended & (numbers < episodes)):
             for name, values in running.items():
@@ -73,5 +73,5 @@ def collect(
             on_episode(done)
         numbers[ended], lengths[ended] = numbers.max() + 1 + np.arange(ended.sum()), 0
     kept = {name: values[:rows] for name, values in kept.items()}
-    views = {camera.name: kept.pop(camera.name) for camera in cells.spec.cameras}
+    views = {camera.name: kept.pop(camera.name) for camera in envs.spec.cameras}
     return Demonstrations(views, kept.pop("instructions").tolist(), taught=np.ones(rows, bool), **kept)

@@ -9,6 +9,8 @@ from robot_rl.sim.franka.model import ARM_JOINTS, TOOL, TOOL_DOWN
 
 
 class ArmIK:
+    """Finds the joint angles that put the tool at a pose, in NumPy and for many worlds at once."""
+
     def __init__(self, model: mujoco.MjModel) -> None:
         """Each of the Panda's joints turns its link about the link's own z axis."""
         data = mujoco.MjData(model)
@@ -20,7 +22,14 @@ class ArmIK:
         self._range = model.jnt_range[:7].T
 
     def solve(self, pose: Array, guess: Array, iterations: int = 3) -> Array:
-        """Joint angles near `guess` for a `pose` as in `tool_pose`. A position alone points down."""
+        """Joint angles q near `guess` for a tool `pose`, by damped least squares. Each iteration is
+
+            q ← clip(q + Jᵀ (J Jᵀ + 10⁻⁴ I)⁻¹ e)
+
+        where J is the tool's 6 × 7 Jacobian, e is the error in position and as a rotation vector, and the
+        clip is to the joints' ranges. `guess` and the result are (..., 7), in radians. `pose` is (..., 6),
+        in metres and radians as `tool_pose` gives it, or (..., 3) for a tool that points down.
+        """
         wanted, joints = TOOL_DOWN, guess
         if pose.shape[-1] > 3:
             wanted = Rotation.from_rotvec(pose[..., 3:]).as_matrix() @ TOOL_DOWN

@@ -9,7 +9,7 @@ type Vector = tuple[float, float, float]
 
 @dataclass(frozen=True)
 class World:
-    """What differs between one copy of a robot cell and another."""
+    """What differs between one copy of a simulated scene and another."""
 
     wrist_shift: Vector
     """Metres from the drawn mount, in the hand's frame."""

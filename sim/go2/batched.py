@@ -25,6 +25,8 @@ _START_HEIGHT = 0.335
 
 @dataclass(frozen=True)
 class Truth:
+    """The simulator's exact state of each Go2, of which the robot's own sensors give only a part."""
+
     readings: Readings
     """Without noise."""
     height: Tensor
@@ -36,6 +38,8 @@ class Truth:
 
 
 class BatchedGo2:
+    """Steps many Go2s under domain randomisation, and gives both their true and their sensed state."""
+
     def __init__(self, count: int, backend: str, seed: int) -> None:
         self.physics = physics = open_physics(build_go2().compile(), count, backend, _VARIED)
         self.rng = torch.Generator(physics.device).manual_seed(seed)
@@ -48,15 +52,15 @@ class BatchedGo2:
         self._substeps = round(1 / (RATE_HZ * physics.model.opt.timestep))
         self._noise = self.stand.new_tensor([size for count, size in _NOISE.values() for _ in range(count)])
 
-    def enter(self, conditions: DomainRandomisation) -> None:
-        self.conditions, parameter, model = conditions, self.physics.parameter, self.physics.model
+    def enter(self, randomisation: DomainRandomisation) -> None:
+        self.randomisation, parameter, model = randomisation, self.physics.parameter, self.physics.model
         base, floor = model.body("base"), model.geom("floor").id
-        parameter("body_mass")[:, base.id] = base.mass[0] + conditions.payload
-        parameter("body_ipos")[:, base.id] = self.stand.new_tensor(base.ipos) + conditions.balance
-        parameter("geom_friction")[:, floor, 0] = conditions.friction
-        parameter("actuator_gainprm")[..., 0] = STIFFNESS * conditions.strength
-        parameter("actuator_biasprm")[..., 1] = -STIFFNESS * conditions.strength
-        parameter("actuator_biasprm")[..., 2] = -DAMPING * conditions.strength * conditions.damping
+        parameter("body_mass")[:, base.id] = base.mass[0] + randomisation.payload
+        parameter("body_ipos")[:, base.id] = self.stand.new_tensor(base.ipos) + randomisation.balance
+        parameter("geom_friction")[:, floor, 0] = randomisation.friction
+        parameter("actuator_gainprm")[..., 0] = STIFFNESS * randomisation.strength
+        parameter("actuator_biasprm")[..., 1] = -STIFFNESS * randomisation.strength
+        parameter("actuator_biasprm")[..., 2] = -DAMPING * randomisation.strength * randomisation.damping
         self.physics.settle_constants()
 
     def reset(self, which: Tensor) -> None:
@@ -72,7 +76,7 @@ class BatchedGo2:
     def move(self, actions: Tensor) -> None:
         """One tick. A late command takes over part of the way through it."""
         for half in (0, 1):
-            late = (2 * self.conditions.delay[:, None] - half).clamp(0, 1)
+            late = (2 * self.randomisation.delay[:, None] - half).clamp(0, 1)
             self._ctrl[:] = actions.lerp(self.setpoint, late)
             self.physics.step(self._substeps // 2)
         self.setpoint = actions

@@ -14,7 +14,7 @@ from robot_rl.robots.go2 import MAX_COMMAND, SPEC
 from robot_rl.sim.go2.batched import BatchedGo2
 from robot_rl.sim.go2.filming import Film
 from robot_rl.sim.go2.randomisation import draw
-from robot_rl.sim.go2.walk import COMMAND_TICKS, conditions_of, draw_commands, exact_state, is_down
+from robot_rl.sim.go2.walk import COMMAND_TICKS, draw_commands, exact_state, is_down, randomisation_range
 
 TRACKED = 0.15, 0.25
 """The mean errors, in metres and radians a second, below which an episode without a fall succeeds."""
@@ -29,7 +29,7 @@ class SimGo2:
     spec = SPEC
 
     def __init__(self, clock: Clock, world: str = "twin", wander: bool = True) -> None:
-        self._clock, self._span, self._wander = clock, conditions_of(world), wander
+        self._clock, self._span, self._wander = clock, randomisation_range(world), wander
         self._robots = BatchedGo2(1, "mujoco", 0)
         self._steered: torch.Tensor | None = None
         self.reset(0)

@@ -24,7 +24,7 @@ _RAMP_TICKS = 12_000
 """The constraints come in over so many ticks, or standing still would be all that is learned."""
 
 
-def conditions_of(world: str) -> Range:
+def randomisation_range(world: str) -> Range:
     if world not in ("twin", "nominal"):
         raise unknown("world", world, ("twin", "nominal"))
     return TWIN if world == "twin" else PRETRAINING
@@ -39,6 +39,8 @@ def is_down(truth: Truth) -> Tensor:
 
 
 class Walk:
+    """The `Worlds` in which a Go2 learns to track a velocity, with its limits enforced by CaT."""
+
     spec = SPEC
     wiring = Wiring(POLICY_INPUTS, tuple(round(angle, 3) for angle in STAND.tolist()), (0.25, 0.5, 0.5) * 4)
 
@@ -53,7 +55,7 @@ class Walk:
         staggered: bool = True,
     ) -> None:
         """`constraints` is the chance of ending at the worst violation. `pushes` are in metres a second."""
-        span, self._robots = conditions_of(world), BatchedGo2(count, backend, seed)
+        span, self._robots = randomisation_range(world), BatchedGo2(count, backend, seed)
         self.count, self.device = count, self._robots.physics.device
         self._robots.enter(draw(span, count, self._robots.rng))
         self._chance, self._pushes, self._staggered = constraints, pushes, staggered
@@ -126,7 +128,7 @@ class Walk:
         )
 
     def _see(self, truth: Truth, state: Tensor) -> Seen:
-        drawn = self._robots.conditions
+        drawn = self._robots.randomisation
         hidden = drawn.payload / 2, drawn.friction, drawn.delay, 10 * (truth.height - _HEIGHT)
         parts = truth.velocity, 15 * truth.feet[..., 2], torch.stack(hidden, 1), 30 * drawn.balance
         return Seen(state, torch.cat([*parts, 3 * (truth.velocity - self._command)[:, :2]], 1))

@@ -18,6 +18,8 @@ _SCALE = 0.25
 
 
 class Go2Velocity:
+    """A `Translation` that gives Isaac Lab's Go2 the state, actions and gains of our own."""
+
     spec = SPEC
     wiring = Wiring(POLICY_INPUTS, tuple(round(angle, 3) for angle in STAND.tolist()), (_SCALE,) * 12)
 

@@ -34,6 +34,8 @@ _OPEN, _SIDE, _LIFTED = 0.08, 0.04, 0.08
 
 
 class FrankaLift:
+    """A `Translation` that drives Isaac Lab's Franka by Cartesian deltas, and observes no images."""
+
     spec = SPEC
     wiring = centred(SPEC)
 

@@ -40,6 +40,8 @@ _BATCH = 16
 
 @dataclass
 class DatasetEpisode:
+    """A `Recording` that reads its frames and columns from a LeRobot dataset's files on demand."""
+
     name: str
     instruction: str
     length: int
@@ -114,6 +116,8 @@ class DatasetEpisode:
 
 @dataclass(frozen=True)
 class Dataset:
+    """The usable episodes of a LeRobot dataset, and what is wrong with each of the others."""
+
     info: Info
     episodes: list[DatasetEpisode]
     broken: dict[str, str]

@@ -23,6 +23,8 @@ POSITION = ".pos"
 
 
 class Feature(msgspec.Struct, frozen=True):
+    """The type, shape and channel names that a dataset declares for one column or camera."""
+
     dtype: str
     shape: tuple[int | None, ...] = ()
     names: Any = None
@@ -58,6 +60,8 @@ class _Header(msgspec.Struct, frozen=True):
 
 
 class Info(_Header, frozen=True):
+    """The fields of meta/info.json that are needed to find and decode a dataset's episodes."""
+
     fps: Positive
     features: dict[str, Feature]
     data_path: str

@@ -17,6 +17,8 @@ from robot_rl.data.lerobot.info import ACTION, CAMERA_PREFIX, STATE
 
 @dataclass(frozen=True)
 class Row:
+    """One frame to export: its images, state, action and instruction, and further columns by name."""
+
     images: Images
     state: list[float]
     action: list[float]
@@ -25,6 +27,8 @@ class Row:
 
 
 class DatasetWriter:
+    """Declares a robot's channels and cameras as LeRobot's features, and adds whole episodes."""
+
     def __init__(self, root: Path, spec: RobotSpec, scalars: Mapping[str, str]) -> None:
         """`scalars` gives the dtype of each further column."""
         with needs_lerobot("exporting"):
