@@ -6,7 +6,7 @@ import torch
 
 from robot_rl.core.motion import MotionModel
 from robot_rl.data.bundle import Bundle
-from robot_rl.jobs.pretrain_bc import expert_episodes, pretraining_cells, watched_steps
+from robot_rl.jobs.pretrain_bc import expert_episodes, pretraining_env, watched_steps
 from robot_rl.policies.compact_vla.model import CompactVLA, VLAConfig
 from robot_rl.policies.compact_vla.training import TrainableCompactVLA
 from robot_rl.policies.encoders.keypoints import KeypointEncoder
@@ -20,7 +20,7 @@ def train_heads(recipe: Recipe, heads: dict[Path, VLAConfig], steps: int) -> Non
     """Each on the same episodes of the expert, into its folder. Those that are there already are kept."""
     if not (heads := {folder: shape for folder, shape in heads.items() if not Bundle.exists(folder)}):
         return
-    cells, shipped = pretraining_cells(recipe), load_compact(recipe.load_bundle()).encoder
+    cells, shipped = pretraining_env(recipe), load_compact(recipe.load_bundle()).encoder
     data, motion = expert_episodes(recipe, cells), MotionModel(cells.spec, recipe.safety.workspace)
     for folder, shape in heads.items():
         torch.manual_seed(recipe.seed)

@@ -44,12 +44,12 @@ class Head(nn.Module):
         if not self.scale.any():
             self.centre[:] = embeddings.mean(0)
             self.scale[:] = _LENGTH * balance(embeddings, self._groups)
-        batch = _Losses(episodes, (embeddings - self.centre) * self.scale, self._own, noise)
+        losses = _Losses(episodes, (embeddings - self.centre) * self.scale, self._own, noise)
         optimiser = torch.optim.AdamW(self.parameters(), 2e-3, weight_decay=0.05, fused=True)
         for step in range(steps):
             optimiser.param_groups[0]["lr"] = 2e-3 * min(1, 2 * (1 - step / steps))
             optimiser.zero_grad()
-            (batch.progress_loss(self.progress) + batch.done_loss(self.done)).backward()
+            (losses.progress_loss(self.progress) + losses.done_loss(self.done)).backward()
             optimiser.step()
 
 

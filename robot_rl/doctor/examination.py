@@ -1,6 +1,7 @@
 """The order of the checks, and what each needs from those before it."""
 
 from contextlib import closing, nullcontext
+from importlib.util import find_spec
 from pathlib import Path
 
 from robot_rl.actor.cropping import CroppedRobot
@@ -61,9 +62,14 @@ def _steps(spec: RobotSpec) -> str:
 
 
 def _software(report: Checklist, recipe: Recipe, learner: str | None, server: str | None) -> None:
-    models = [plugin for plugin, away in ((recipe.policy, server), (recipe.reward, learner)) if not away]
+    actor_only = bool(server) and not find_spec("torch")
+    models = [
+        plugin
+        for plugin, away in ((recipe.policy, server), (recipe.reward, learner or actor_only))
+        if not away
+    ]
     with report.guard("packages"):
-        report.add("packages", *software.check_packages(actor_only=not models))
+        report.add("packages", *software.check_packages(actor_only))
     with report.guard("classes"):
         report.add("classes", *software.check_classes([recipe.robot, recipe.teleop, *models]))
     with report.guard("cuda"):

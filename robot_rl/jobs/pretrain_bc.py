@@ -39,7 +39,7 @@ def pretrain(recipe: Recipe, out: Path) -> Path:
     if Bundle.exists(run.root):
         raise InputError(f"{out} already holds a bundle; choose another --out")
     require_absent(run.recipe)
-    envs = pretraining_cells(recipe)
+    envs = pretraining_env(recipe)
     motion = MotionModel(envs.spec, recipe.safety.workspace)
     run.root.mkdir(parents=True, exist_ok=True)  # Fail now, not after the training.
     data = expert_episodes(recipe, envs)
@@ -63,7 +63,7 @@ def pretrain(recipe: Recipe, out: Path) -> Path:
     return run.root
 
 
-def pretraining_cells(recipe: Recipe) -> "FrankaVecEnv":
+def pretraining_env(recipe: Recipe) -> "FrankaVecEnv":
     """The recipe's simulated Franka, many times over and in the pretraining world."""
     from robot_rl.sim.batched.physics import on_gpu
     from robot_rl.sim.franka import SimFranka

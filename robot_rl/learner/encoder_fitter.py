@@ -35,6 +35,8 @@ _FIRST_FIT = 3, 12
 
 @dataclass(frozen=True)
 class Refit:
+    """A fit of the encoder that has passed its check."""
+
     encoder: FittedEncoder
     features: dict[EpisodeKey, Array]
     """Of the episodes that it was fitted to."""

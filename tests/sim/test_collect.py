@@ -7,7 +7,7 @@ import torch
 from robot_rl.core.clock import LockstepClock
 from robot_rl.core.motion import MotionModel
 from robot_rl.core.seeds import episode_seed
-from robot_rl.jobs.pretrain_bc import expert_episodes, pretraining_cells
+from robot_rl.jobs.pretrain_bc import expert_episodes, pretraining_env
 from robot_rl.recipes.loader import load_recipe
 
 TASKS = pytest.mark.parametrize("name", ["pick", "stack", "insert", "conveyor"])
@@ -15,7 +15,7 @@ TASKS = pytest.mark.parametrize("name", ["pick", "stack", "insert", "conveyor"])
 
 def set_up(name, **pretrain):
     recipe = load_recipe(name, {"robot.options.world": "nominal", "pretrain": pretrain})
-    cells = pretraining_cells(recipe)
+    cells = pretraining_env(recipe)
     return recipe, cells, MotionModel(cells.spec, recipe.safety.workspace)
 
 
