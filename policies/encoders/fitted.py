@@ -38,6 +38,14 @@ class FittedEncoder(nn.Module):
         self.drives, self.fits = nn.Buffer(torch.tensor(False)), nn.Buffer(torch.tensor(0))
         self.eval()
 
+    def untrained(self) -> "FittedEncoder":
+        """One with new weights, and this one's units and role."""
+        other = FittedEncoder(self.spec, self.config)
+        other.units = self.units
+        other.drives.copy_(self.drives)
+        other.fits.copy_(self.fits)
+        return other
+
     def pictures(self, images: Images) -> Array:
         """uint8, (cameras, pixels, pixels, 3), whatever the cameras' sizes."""
         return square_frames(self.spec, images, self.config.pixels)

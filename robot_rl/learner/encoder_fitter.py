@@ -31,6 +31,9 @@ from robot_rl.rl.hindsight import review
 _log = logging.getLogger(__name__)
 _FIRST_FIT = 3, 12
 """The first fit has `steps` for every 100 ticks of demonstration, but at least and at most so many times."""
+_RESTARTS = 40, 80
+"""With several instructions, a fit begins anew at so many episodes. An encoder that was first fitted to a
+few has learned their scenes by heart, and is slow to take up what the words mean."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Refit:
     features: dict[EpisodeKey, Array]
     """Of the episodes that it was fitted to."""
     losses: dict[str, float]
+    anew: bool = False
+    """Its features have nothing in common with those before."""
 
 
 @dataclass
@@ -152,6 +157,10 @@ class EncoderFitter:
             states = np.concatenate([e.state[:-1] for e in fluent])
             start.units.measure(states, np.concatenate([e.action[:-1] for e in fluent]))
             steps *= int(np.clip(len(states) // 100, *_FIRST_FIT))
+        several = len({episode.instruction for episode in episodes}) > 1
+        reached = any(len(episodes) - len(newest) < count <= len(episodes) for count in _RESTARTS)
+        if anew := bool(current.fits) and several and reached:
+            start, steps = current.untrained(), steps * _FIRST_FIT[1]
         examples = review(examples, start.units, rate)
         if current.fits:
             examples |= {key: withhold(examples[key], rate, rng) for key in newest}
@@ -171,7 +180,7 @@ class EncoderFitter:
             _log.info("The imitation head now chooses the actions in place of the base policy")
             encoder.drives.fill_(True)
         features = {key: encoder.encode_all(e.pictures, e.instruction) for key, e in examples.items()}
-        return Refit(encoder, features, losses)
+        return Refit(encoder, features, losses, anew)
 
 
 def _hesitations(spec: RobotSpec, shown: EncoderEpisode) -> Array:

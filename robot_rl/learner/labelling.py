@@ -25,8 +25,8 @@ _EARLY_S = 1.0
 _MOST_FINGERPRINTS = 20_000
 """More would not fit in a bundle's manifest."""
 
-type RewardFit = Callable[[Part | None, Mapping[EpisodeKey, Array]], RewardModel | None]
-"""Takes the fitted encoder, and its features of each episode if they are new. Gives the new model."""
+type RewardFit = Callable[[Part | None, Mapping[EpisodeKey, Array], bool], RewardModel | None]
+"""From the fitted encoder, its features of each episode if they are new, and whether it began anew."""
 
 
 @dataclass
@@ -170,14 +170,14 @@ class RewardLabeller:
         judged, instructions = self.judged(), set(self._instructions)
         seen, weights = {key: self._seen[key] for key in judged}, self.model.weights()
         if not any(episode.success for episode in judged.values()):
-            return lambda encoder, features: None
+            return lambda encoder, features, anew: None
         if self.slow:  # Too large to have twice. Its labels are late in any case.
             self.model.fit(list(judged.values()))
             self._note(seen)
-            return lambda encoder, features: self.model
+            return lambda encoder, features, anew: self.model
 
-        def fit(encoder: Part | None, features: Mapping[EpisodeKey, Array]) -> RewardModel:
-            model, episodes = self._made(encoder, weights), judged
+        def fit(encoder: Part | None, features: Mapping[EpisodeKey, Array], anew: bool) -> RewardModel:
+            model, episodes = self._made(encoder, None if anew and self.follows else weights), judged
             if renewed := self.follows and bool(features):
                 episodes = {
                     k: replace(e, embeddings=_anchored(features[k]))
@@ -210,10 +210,11 @@ class RewardLabeller:
     def close(self) -> None:
         self._queue.close()
 
-    def _made(self, encoder: Part | None, weights: Mapping[str, Array]) -> RewardModel:
+    def _made(self, encoder: Part | None, weights: Mapping[str, Array] | None) -> RewardModel:
         parts = {**self._start.parts, FITTED: encoder} if encoder else self._start.parts
         model = self._make(Bundle(self._spec, parts))
-        model.load_weights(weights)
+        if weights is not None:
+            model.load_weights(weights)
         return model
 
     def _note(self, fitted_to: Mapping[EpisodeKey, _Seen]) -> None:

@@ -61,8 +61,8 @@ class Refitter:
             if not fit_reward:
                 return refit, None
             if refit:
-                return refit, fit_reward(fitted_part(refit.encoder), refit.features)
-            return None, fit_reward(current, {})
+                return refit, fit_reward(fitted_part(refit.encoder), refit.features, refit.anew)
+            return None, fit_reward(current, {}, False)
 
         self._job = self._thread.submit(job)
 

@@ -31,7 +31,8 @@ def review[Key](
             continue
         if episode.open_ended:
             poses = units.state(episode.state)[:, units.measured]
-            episode = _cut(episode, _length_until_done(poses, episode.human, ends, long))
+            earliest = max([1, usual // 2, *np.flatnonzero(episode.human)])
+            episode = _cut(episode, _length_until_done(poses, ends, earliest, long))
         if not episode.demonstration:
             episode = replace(episode, harmless=harmless(episode.human, usual, rate_hz))
         reviewed[key] = episode
@@ -48,18 +49,18 @@ def harmless(human: Array, demonstrated_ticks: float, rate_hz: float) -> Array:
     return ~soon & (len(human) <= _QUICK * demonstrated_ticks)
 
 
-def _length_until_done(poses: Array, human: Array, ends: Array, long: int) -> int:
-    """Up to the pose that is most like the `ends` of the episodes that the operator ended.
+def _length_until_done(poses: Array, ends: Array, earliest: int, long: int) -> int:
+    """Up to the pose, from tick `earliest` on, that is most like the `ends` that the operator chose.
 
     What follows is drift that nobody chose. It would crowd the task out of the batches, and spoil the
     labels of the end. If the robot comes to such a pose several times, the last time counts.
     """
     distance = np.abs(poses - ends.mean(axis=0)) / np.maximum(ends.std(axis=0), _LEAST_SPREAD)
-    final = np.flatnonzero((distance.max(axis=1) <= _ALIKE) & (human[::-1].cumsum()[::-1] <= human))
+    final = earliest + np.flatnonzero(distance[earliest:].max(axis=1) <= _ALIKE)
     if not len(final):
         return len(poses)
     visit = np.split(final, np.flatnonzero(np.diff(final) > 1) + 1)[-1]
-    length = max(2, int(visit[np.square(distance[visit]).sum(axis=1).argmin()]) + 1)
+    length = int(visit[np.square(distance[visit]).sum(axis=1).argmin()]) + 1
     return length if len(poses) - length > long else len(poses)
 
 

@@ -78,7 +78,7 @@ def test_a_refit_that_fails_its_check_never_reaches_the_robot(learner, monkeypat
 
     monkeypatch.setattr(encoder_fitter, "fit", spoiled)
     with caplog.at_level("INFO"):
-        play(learner, 1, [100] * 90, True)
+        play(learner, 1, [100] * 90, True, state=[1.0, 1.0, 0.5])
         assert fits(fitted(learner)) == []
     assert "is not used" in caplog.text
 
@@ -93,3 +93,17 @@ def test_a_resumed_run_has_its_encoder_and_the_same_features(recipe, tmp_path):
         assert join(learner, recipe).weights == weights
         assert learner.learner.buffer.replay.observed(np.arange(8)) == pytest.approx(before, abs=1e-5)
     assert Bundle.load(tmp_path / "run/bundle").parts["fitted_encoder"].content == weights.encoder.safetensors
+
+
+@pytest.mark.parametrize(("instruction", "anew"), [("go", False), ("stop", True)])
+def test_an_encoder_begins_anew_once_there_is_data_for_several_instructions(
+    learner, monkeypatch, instruction, anew
+):
+    def first_layer(episode):
+        play(learner, episode, DEMONSTRATION, True, instruction=instruction)
+        return read_arrays(fitted(learner)[-1].encoder.safetensors)["cameras.0.see.0.0.weight"].ravel()
+
+    monkeypatch.setattr(encoder_fitter, "_RESTARTS", (3,))
+    monkeypatch.setattr(encoder_fitter, "objection", lambda *_: "")
+    likeness = np.corrcoef([first_layer(episode) for episode in (1, 2, 3)])
+    assert (likeness[0, 1] < 0.5, likeness[1, 2] < 0.5) == (anew, False)

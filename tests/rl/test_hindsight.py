@@ -22,6 +22,7 @@ def episode(places, corrected=(), **fields):
     [
         (episode([*THERE, *np.linspace(3.3, 5, 20)]), 11),
         (episode(THERE + [3] * 20), 11),
+        (episode([3] * 30), 6),
         (episode(THERE + [4] * 5), 16),
         (episode(THERE + [0] * 5 + THERE + [5] * 20), 27),
         (episode(THERE + [3] * 20, corrected=[14, 15]), 16),
@@ -29,7 +30,6 @@ def episode(places, corrected=(), **fields):
         (episode(THERE + [5] * 20, open_ended=False), 31),
         (episode(THERE + [5] * 20, success=False), 31),
     ],
-    ids=["drift", "rest", "prompt", "second try", "corrected", "elsewhere", "ended by hand", "failure"],
 )
 def test_what_follows_a_success_that_nobody_ended_is_cut_off(practice, length):
     shown = episode(THERE, demonstration=True, open_ended=False)
