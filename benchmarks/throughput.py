@@ -71,12 +71,12 @@ def measure(count: int, backend: str) -> dict[str, int]:
     model, worlds = build_go2().compile(), Walk(count, backend, 0, staggered=False)
     policy = load_mlp(find_bundle("shipped:go2-walk")).to(worlds.device)
     state, recorded = worlds.reset().state, []
-    start = worlds._robots.physics.data("qpos").clone()
+    start = worlds.robots.physics.data("qpos").clone()
     for _ in range(_TICKS):
         recorded.append(policy.act(state))
         state = worlds.step(recorded[-1]).seen.state
     actions, substeps = torch.stack(recorded), round(1 / (RATE_HZ * model.opt.timestep))
-    physics = open_physics(model, count, backend, worlds._robots.physics.varied)
+    physics = open_physics(model, count, backend, worlds.robots.physics.varied)
     fields = map(physics.data, ("qpos", "qvel", "ctrl"))
 
     def task() -> None:

@@ -71,7 +71,7 @@ def evaluate_on(
 ) -> Evaluation:
     """By the simulator."""
     with runtime.actor(controller, limits) as actor:
-        [trials] = _try(runtime, [actor], episodes, title, None, video)
+        [trials] = run_trials(runtime, [actor], episodes, title, None, video)
     return _evaluation(trials, actor)
 
 
@@ -96,11 +96,11 @@ def _side_by_side(
             if runtime.recipe.attended
             else None
         )
-        trials = _try(runtime, actors, episodes, "Evaluating", teleop)
+        trials = run_trials(runtime, actors, episodes, "Evaluating", teleop)
     return [_evaluation(*pair) for pair in zip(trials, actors, strict=True)], trials
 
 
-def _try(
+def run_trials(
     runtime: RobotRuntime,
     actors: Sequence[Actor],
     episodes: int,

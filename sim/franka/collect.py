@@ -59,7 +59,7 @@ def collect(
         tick = {name: frames.cpu().numpy() for name, frames in seen.images.items()}
         tick |= {"instructions": np.array(envs.instructions, object), "episodes": numbers}
         tick |= {"states": state, "labels": label, "executed": executed, "disturbed": shoved}
-        for name, values in (tick | {"hints": seen.privileged.cpu().numpy()}).items():
+        for name, values in (tick | {"aux_targets": seen.privileged.cpu().numpy()}).items():
             if name not in kept:  # Pages are only committed as they are written.
                 running[name] = np.empty((envs.count, envs.ticks, *values.shape[1:]), values.dtype)
                 kept[name] = np.empty((episodes * envs.ticks, *values.shape[1:]), values.dtype)

@@ -30,7 +30,7 @@ class SimGo2:
 
     def __init__(self, clock: Clock, world: str = "twin", wander: bool = True) -> None:
         self._clock, self._span, self._wander = clock, randomisation_range(world), wander
-        self._robots = BatchedGo2(1, "mujoco", 0)
+        self.robots = BatchedGo2(1, "mujoco", 0)
         self._steered: torch.Tensor | None = None
         self.reset(0)
 
@@ -40,7 +40,7 @@ class SimGo2:
 
     @torch.inference_mode()
     def reset(self, seed: int) -> None:
-        robots = self._robots
+        robots = self.robots
         robots.rng.manual_seed(seed)
         robots.enter(draw(self._span, 1, robots.rng))
         robots.reset(torch.ones(1, dtype=torch.bool))
@@ -53,7 +53,7 @@ class SimGo2:
     @torch.inference_mode()
     def command(self, action: Array) -> None:
         asked = self._command
-        self._robots.move(torch.tensor(action, dtype=torch.float32)[None])
+        self.robots.move(torch.tensor(action, dtype=torch.float32)[None])
         self._ticks += 1
         self._sense(1)
         truth = self._truth
@@ -81,7 +81,7 @@ class SimGo2:
         return dict(zip(names, (self._sums / max(1, self._ticks)).tolist(), strict=True))
 
     def snapshot(self) -> Images:
-        return self._film.shoot(self._robots.physics.data("qpos")[0].numpy())
+        return self._film.shoot(self.robots.physics.data("qpos")[0].numpy())
 
     @cached_property
     def _film(self) -> Film:
@@ -89,7 +89,7 @@ class SimGo2:
 
     def _sense(self, ticks: int) -> None:
         if self._ticks % COMMAND_TICKS == 0:
-            self._drawn = draw_commands(self._robots) * self._wander
+            self._drawn = draw_commands(self.robots) * self._wander
         self._command = self._drawn if self._steered is None else self._steered
-        self._truth = self._robots.truth()
-        self._state = self._robots.sense(self._truth, self._command, ticks)
+        self._truth = self.robots.truth()
+        self._state = self.robots.sense(self._truth, self._command, ticks)

@@ -55,17 +55,17 @@ class Walk:
         staggered: bool = True,
     ) -> None:
         """`constraints` is the chance of ending at the worst violation. `pushes` are in metres a second."""
-        span, self._robots = randomisation_range(world), BatchedGo2(count, backend, seed)
-        self.count, self.device = count, self._robots.physics.device
-        self._robots.enter(draw(span, count, self._robots.rng))
+        span, self.robots = randomisation_range(world), BatchedGo2(count, backend, seed)
+        self.count, self.device = count, self.robots.physics.device
+        self.robots.enter(draw(span, count, self.robots.rng))
         self._chance, self._pushes, self._staggered = constraints, pushes, staggered
         self._constraints = Constraints(0.0, memory=0.99)
         self._ticks = torch.zeros(count, dtype=torch.int64, device=self.device)
-        self._offsets = self._robots.stand.new_tensor([0.0, 0.5, 0.5, 0.0])
+        self._offsets = self.robots.stand.new_tensor([0.0, 0.5, 0.5, 0.0])
         self._age = 0
 
     def reset(self) -> Seen:
-        robots = self._robots
+        robots = self.robots
         robots.reset(self._ticks >= 0)
         # Staggered worlds do not all time out, or get new commands, together.
         self._ticks = (EPISODE_TICKS * robots.uniform().abs() * self._staggered).long()
@@ -73,7 +73,7 @@ class Walk:
         return self._see(self._truth, robots.sense(self._truth, self._command, ticks=0))
 
     def step(self, actions: Tensor) -> Step:
-        robots, before, command = self._robots, self._truth, self._command
+        robots, before, command = self.robots, self._truth, self._command
         change = actions - robots.setpoint
         robots.push(self._pushes * robots.uniform(2) * (robots.uniform(1).abs() < 1 / _PUSH_TICKS))
         robots.move(actions)
@@ -100,7 +100,7 @@ class Walk:
         pass
 
     def _begin(self, which: Tensor, final: Seen) -> Seen:
-        robots, rows = self._robots, which[:, None]
+        robots, rows = self.robots, which[:, None]
         robots.reset(which)
         self._ticks, self._truth = self._ticks * ~which, robots.truth()
         self._command = torch.where(rows, draw_commands(robots), self._command)
@@ -109,13 +109,13 @@ class Walk:
 
     def _awkwardness(self, before: Truth, truth: Truth, change: Tensor) -> Tensor:
         """How far this is from a calm trot in time with the gait clock. The limits are not part of it."""
-        joints, walking = truth.readings, self._robots.senses.walking[:, None]
-        swing = (2 * math.pi * (self._robots.senses.phase[:, None] + self._offsets)).sin().clamp(
+        joints, walking = truth.readings, self.robots.senses.walking[:, None]
+        swing = (2 * math.pi * (self.robots.senses.phase[:, None] + self._offsets)).sin().clamp(
             min=0
         ) * walking
         height = truth.feet[..., 2]
         sliding = ((truth.feet - before.feet)[..., :2] * RATE_HZ).square().sum(2) * (swing == 0)
-        bent = (joints.position - self._robots.stand).square()
+        bent = (joints.position - self.robots.stand).square()
         return (
             160 * (height.clamp(min=0) - _STEP_HEIGHT * swing).square().sum(1)
             + 0.08 * sliding.sum(1)
@@ -128,7 +128,7 @@ class Walk:
         )
 
     def _see(self, truth: Truth, state: Tensor) -> Seen:
-        drawn = self._robots.randomisation
+        drawn = self.robots.randomisation
         hidden = drawn.payload / 2, drawn.friction, drawn.delay, 10 * (truth.height - _HEIGHT)
         parts = truth.velocity, 15 * truth.feet[..., 2], torch.stack(hidden, 1), 30 * drawn.balance
         return Seen(state, torch.cat([*parts, 3 * (truth.velocity - self._command)[:, :2]], 1))

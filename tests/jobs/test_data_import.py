@@ -14,6 +14,7 @@ from robot_rl.data.run import RunFolder
 from robot_rl.data.run_episodes import read_run
 from robot_rl.data.store import EpisodeStore
 from robot_rl.jobs.data_import import import_dataset
+from robot_rl.policies.fast_path.encoders import load_encoder
 from robot_rl.policies.loading import load_vla
 from robot_rl.runtime.learner import open_learner
 from robot_rl.transport.messages import PROTOCOL, Join, Poll
@@ -44,7 +45,9 @@ def test_episodes_become_demonstrations_with_features_and_base_actions(recipe, t
     assert [tick.executed for tick in ticks] == [*actions(1)[:-1], [0, 0.25]]
     assert [(tick.control, tick.last) for tick in ticks] == [("human", False)] * 8 + [("hold", True)]
     vla, state = load_vla(recipe.load_bundle()), np.float32(states(1)[0])
-    assert np.allclose(ticks[4].features, vla.encoder.encode({"eye": picture(1, 4)}, "stop"))
+    assert np.allclose(
+        ticks[4].features, load_encoder(recipe.load_bundle()).encode({"eye": picture(1, 4)}, "stop")
+    )
     assert [tick.chunk_age for tick in ticks] == [None, None, 2, 3, 4, 5, 2, 3, 4]
     future = np.float32([1 - 0.25**2, 1, 0.5])  # Two holds, in which the slider nears its setpoint.
     chunk = vla.predict([Query(Observation({"eye": picture(1, 0)}, state, "stop", 0.0), future)])[0]

@@ -245,7 +245,7 @@ def test_a_person_judges_two_policies_in_turn_and_a_takeover_is_a_failure(runtim
 
     order, runtime.clock.script = [], judge()
     actors = [actor_of(runtime, (way, 0)) for way in (0.1, -0.1)]
-    trials = evaluation._try(runtime, actors, 6, "test", Browser(runtime.robot))
+    trials = evaluation.run_trials(runtime, actors, 6, "test", Browser(runtime.robot))
     result = comparison(*(score(side, 0, 0, None) for side in trials), *trials)
     assert all(sum(order[first : first + 2]) == 1 for first in range(0, 12, 2))
     assert (result.episodes, result.success, result.against.success) == (6, 5 / 6, 0)

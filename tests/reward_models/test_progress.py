@@ -16,7 +16,7 @@ def episode(rng, cheat=False):
     """The last feature tells a cheat from the real thing; the others follow progress."""
     features = rng.normal(0, 0.03, (16, FEATURES)).astype(np.float32)
     features[:, :-1] += np.linspace(-2, 2, 16)[:, None]
-    features[:, -1] += cheat * np.linspace(0, 1, 16)
+    features[:, -1] += cheat * np.linspace(0, 0.6, 16)
     return np.hstack([features, np.tile(features[0], (16, 1))])
 
 

@@ -14,7 +14,7 @@ import pytest
 
 from benchmarks.go2_stand_in import stand_in
 from robot_rl.actor.episode import Episode
-from robot_rl.console.state import DriverCommand
+from robot_rl.console.state import Command
 from robot_rl.core.clock import RealtimeClock
 from robot_rl.core.errors import InputError, LinkError
 from robot_rl.hardware.go2.bus import Bus
@@ -35,9 +35,9 @@ eventually = partial(until, seconds=60)
 PATIENT = {"interface": "lo", "silence": 60.0, "timeout": 60.0, "recovery": 120.0}
 DOOMED_ACTOR = """
 import time
-from robot_rl.hardware.go2.link import Link
-from robot_rl.hardware.go2.messages import Limits, Rise
-link = Link("lo", Limits(60, 80, 60))
+from robot_rl.hardware.go2.link import CommanderLink
+from robot_rl.hardware.go2.messages import MotorLimits, Rise
+link = CommanderLink("lo", MotorLimits(60, 80, 60))
 link.send(Rise(1))
 time.sleep(120)
 """
@@ -109,18 +109,18 @@ def test_nothing_is_sent_before_the_bundle_fits_and_the_operator_says_start(ask)
                     lambda: "Stand clear" in console.status.prompt and console.status.phase == "waiting"
                 )
                 assert (ask().commands, ask().requests) == (0, [])
-                console.submit(DriverCommand("start"))
+                console.submit(Command("start"))
                 eventually(lambda: console.status.episode == 0 and console.status.phase == "waiting")
                 assert ask().stiffness == 60, "the policy must wait for a second start"
                 ask(paused=True)  # Or a busy machine could make it fall.
-                console.submit(DriverCommand("start"))
+                console.submit(Command("start"))
                 eventually(lambda: ask().stiffness == STIFFNESS)
-                console.submit(DriverCommand("pause"))
+                console.submit(Command("pause"))
                 eventually(lambda: ask().stiffness == 60)
-                console.submit(DriverCommand("start"))
+                console.submit(Command("start"))
                 eventually(lambda: ask().stiffness == STIFFNESS)
             finally:
-                console.submit(DriverCommand("stop"))
+                console.submit(Command("stop"))
             assert outcome.result().ticks
 
 

@@ -67,7 +67,7 @@ def test_a_timeout_keeps_its_final_observation_and_is_no_terminal(monkeypatch):
 def test_a_fall_ends_its_own_world_alone():
     worlds = Walk(2, "mujoco", 0, staggered=False)
     state = worlds.reset().state
-    worlds._robots.physics.data("qpos")[1, 3:7] = torch.tensor([0.0, 1, 0, 0])
+    worlds.robots.physics.data("qpos")[1, 3:7] = torch.tensor([0.0, 1, 0, 0])
     step = worlds.step(still(state))
     assert (step.terminated.tolist(), step.truncated.tolist()) == ([False, True], [False, False])
     up = COLUMNS["gravity"].stop - 1
@@ -111,7 +111,7 @@ def test_a_steered_robot_is_told_the_operators_velocity_within_the_trained_range
 
 def test_a_fall_ends_the_robots_episode_and_a_reset_stands_it_up():
     robot = SimGo2(LockstepClock(), wander=False)
-    robot._robots.physics.data("qpos")[0, 3:7] = torch.tensor([0.0, 1, 0, 0])
+    robot.robots.physics.data("qpos")[0, 3:7] = torch.tensor([0.0, 1, 0, 0])
     robot.command(STAND)
     assert (robot.observe().ended, robot.blundered(), robot.succeeded()) == ("fell", True, False)
     robot.reset(1)
