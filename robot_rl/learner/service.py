@@ -270,6 +270,8 @@ class Learner:
             if refit := self._refitter.adopt():
                 self._tensorboard.add("learner", refit.losses, self.registry.episodes)
                 self.publisher.held, self._settling = held, _SETTLING
+                if refit.anew:
+                    self._refitting.excuse()
             if first and self._refitter.ready:
                 self._take_defaults()
         if self._refitter.stale:

@@ -25,3 +25,7 @@ class ThrottledTask:
         """The work that `run` began has lasted until now."""
         if self._began is not None:
             self._not_before = self._began + (time.monotonic() - self._began) / self._share
+
+    def excuse(self) -> None:
+        """The work that `run` began was a rare long one, which does not put the next off."""
+        self._began, self._not_before = None, 0.0

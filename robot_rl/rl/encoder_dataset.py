@@ -13,7 +13,7 @@ from robot_rl.reward_models.training.targets import DONE_S
 
 _SHARES = {"imitated": 26, "succeeded": 3, "finished": 2, "failed": 3}
 """How a batch is drawn. Within a kind every tick counts the same, so hard layouts, which take longer, count
-for more, unless the episode is over `STUCK` times as long as the usual demonstration."""
+for more."""
 
 
 @dataclass(frozen=True)
@@ -57,10 +57,8 @@ class EncoderDataset:
         self._columns = {name: np.concatenate([each[name] for each in labels]) for name in labels[0]}
         self._where = [(i, t) for i, episode in enumerate(episodes) for t in episode.ticks]
         self._chance = np.zeros(len(self._where))
-        lengths = np.array([len(episode.ticks) for episode in episodes])
         usual = usual_length([len(e.ticks) for e in episodes if e.demonstration and e.success])
-        # Most of such an episode shows one place where nothing worked.
-        seen = self._columns.pop("seen") * np.repeat(np.minimum(1, STUCK * usual / lengths) ** 2, lengths)
+        seen = self._columns.pop("seen") * np.concatenate([_weights(e, usual) for e in episodes])
         for name, share in _SHARES.items():
             weights = seen * self._columns[name]
             self._chance += share * weights / (weights.sum() or 1)
@@ -75,6 +73,12 @@ class EncoderDataset:
             "pictures": np.stack([episode.pictures[t] for episode, t in places]),
             "bags": np.stack([hashed(episode.instruction) for episode, _ in places]),
         }
+
+
+def _weights(episode: EncoderEpisode, usual: int) -> Array:
+    """Most of a very long demonstration shows one place where nothing worked. Practice has a time limit."""
+    ticks = len(episode.ticks)
+    return np.full(ticks, min(1, STUCK * usual / ticks) ** 2 if episode.demonstration else 1.0)
 
 
 def _labels(episode: EncoderEpisode, units: Units, done: int) -> dict[str, Array]:

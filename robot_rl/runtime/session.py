@@ -90,6 +90,7 @@ class Session:
             episode = replace(episode, max_ticks=self._time_limit(episode))
             outcome = actor.run(replace(episode, teleop=self, supervisor=self, sink=self._sink))
         except Stopped:
+            self._console.stopped = True
             self._update(Button.STOP)
             return None
         self.labels.add(outcome, by_hand=self._state.ending not in (None, Button.RESET))

@@ -104,11 +104,15 @@ def test_reused_features_embed_as_the_frames_would(recipe, tmp_path):
         pass
 
 
-def test_a_chore_waits_until_it_is_within_its_share_of_the_time(monkeypatch):
+def test_a_task_waits_until_it_is_within_its_share_of_the_time(monkeypatch):
     now = [0.0]
     monkeypatch.setattr("time.monotonic", lambda: now[0])
-    chore, ran = ThrottledTask(lambda: now.insert(0, now[0] + 1), share=0.25), []
+    task, ran = ThrottledTask(lambda: now.insert(0, now[0] + 1), share=0.25), []
     for now[0] in (0.0, 3.9, 4.0):
-        chore.due = True
-        ran.append(chore.run(regardless=False))
-    assert (ran, chore.run(regardless=True)) == ([True, False, True], False)
+        task.due = True
+        ran.append(task.run(regardless=False))
+    assert (ran, task.run(regardless=True)) == ([True, False, True], False)
+    task.due = True
+    assert not task.run(regardless=False)
+    task.excuse()
+    assert task.run(regardless=False)
