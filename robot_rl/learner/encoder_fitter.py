@@ -61,11 +61,17 @@ class EncoderFitter:
     """Encodes ticks as they come, and plans the refits of the encoder to all that have come."""
 
     def __init__(
-        self, config: EncoderConfig, buffer: EpisodeBuffer, encoder: FittedEncoder, seed: int, cloned: bool
+        self,
+        config: EncoderConfig,
+        buffer: EpisodeBuffer,
+        encoder: FittedEncoder,
+        seed: int,
+        cloned: bool,
+        device: Device,
     ) -> None:
         """A base policy that was `cloned` from these demonstrations knows nothing that the head does not."""
         self._config, self._buffer, self._seed, self._cloned = config, buffer, seed, cloned
-        self._device = Device.named(config.device).where
+        self._device = device.where
         self._tracks: dict[EpisodeKey, _Track] = {}
         self._fitted_to: set[EpisodeKey] = set()
         self.use(encoder)

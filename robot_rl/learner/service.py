@@ -31,7 +31,7 @@ from robot_rl.learner.registry import ActorRegistry, success
 from robot_rl.learner.state_reward import StateRewardLabeller
 from robot_rl.learner.throttling import ThrottledTask
 from robot_rl.policies.units import Units
-from robot_rl.reporting.tensorboard import TensorBoardWriter
+from robot_rl.reporting.metrics import Metrics
 from robot_rl.rl.agent import Agent
 from robot_rl.rl.config import LearnerConfig
 from robot_rl.rl.replay import Batch
@@ -78,6 +78,7 @@ class Learner:
         fitter: EncoderFitter | None,
         run: RunFolder,
         derive: Callable[[Sequence[int], Units | None], Defaults],
+        metrics: Metrics,
     ) -> None:
         """Takes up whatever `run` already holds. `derive` gets the demonstrations' lengths and sizes."""
         self._config, self._reward, self._run, self._derive = config, reward, run, derive
@@ -87,7 +88,7 @@ class Learner:
         self.spec, self.encoder_version = start.spec, start.parts["encoder"].version
         self._update_budget = 0
         """Updates that the update-to-data ratio still allows."""
-        self._store, self._tensorboard = EpisodeStore(run.store), TensorBoardWriter(run.tensorboard)
+        self._store, self._metrics = EpisodeStore(run.store), metrics
         self.run, self.writes = self._store.identity(), WriteQueue(run.root)
         self.registry = ActorRegistry(self._store.connection_ids())
         self._fitter, self._refitter = fitter, Refitter(buffer, self._labeller, fitter)
@@ -188,7 +189,7 @@ class Learner:
             _log.info("the reward model is %d ticks behind", self._labeller.backlog)
         if not (outcome.demonstration or outcome.discarded):
             health = self.registry.health(outcome.actor)
-            self._tensorboard.add_episode(outcome, self.registry.latest(), count, health)
+            self._metrics.add_episode(outcome, self.registry.latest(), count, health)
         overdue = time.monotonic() - self._checkpointer.saved_at > _CHECKPOINT_SECONDS
         self._saving.due |= overdue or (count % _CHECKPOINT_EVERY == 0 and not outcome.discarded)
         self._run_due_tasks(lockstep)
@@ -227,7 +228,6 @@ class Learner:
         self.writes.flush()
         if self._labeller:
             self._labeller.close()
-        self._tensorboard.close()
         self._store.close()
         if self.writes.trouble:
             raise OSError(f"{self.writes.trouble}; the run will go on from its last checkpoint")
@@ -268,7 +268,7 @@ class Learner:
             self.settle()
             held, first = (self.publisher.weights(), self.publisher.encoder), not self._refitter.ready
             if refit := self._refitter.adopt():
-                self._tensorboard.add("learner", refit.losses, self.registry.episodes)
+                self._metrics.add("learner", refit.losses, self.registry.episodes)
                 self.publisher.held, self._settling = held, _SETTLING
                 if refit.anew:
                     self._refitting.excuse()
@@ -309,7 +309,7 @@ class Learner:
         if not all(map(math.isfinite, metrics.values())):
             self._checkpointer.roll_back("an update's loss was not finite")
         elif self.updates % _LOG_EVERY == 0:
-            self._tensorboard.add("learner", metrics, self.updates)
+            self._metrics.add("learner", metrics, self.updates)
         self._securing.due |= self.updates % _SECURE_EVERY == 0
         if not (self.writes.trouble or self.publisher.held):
             self._securing.run(False)

@@ -19,8 +19,10 @@ from robot_rl.core.plugins import construct, load_class
 from robot_rl.core.spec import RobotSpec, require_match
 from robot_rl.data.bundle import Bundle, FolderPart, Part
 from robot_rl.policies.fast_path.resnet import RESNET, resnet_part
+from robot_rl.policies.imitation.config import FinetuneConfig
 from robot_rl.policies.lerobot.checkpoint import Names, is_checkpoint, lerobot_part
 from robot_rl.policies.parts import FITTED, NO_ENCODER, ResidualConfig, blank_bundle
+from robot_rl.reporting.config import LogConfig
 from robot_rl.rl.config import EncoderConfig, LearnerConfig
 from robot_rl.sim.batched.config import PpoConfig
 from robot_rl.transport.config import LinkConfig
@@ -109,20 +111,6 @@ class PretrainConfig(msgspec.Struct, frozen=True):
     updates: PositiveCount = 4
 
 
-class FinetuneConfig(msgspec.Struct, frozen=True):
-    """The recipe's `[finetune]` section: how a VLA is trained on recordings, and for what delay."""
-
-    steps: Annotated[int, msgspec.Meta(ge=20, le=10**9)] = 3000
-    batch_size: Annotated[int, msgspec.Meta(ge=1, le=4096)] = 32
-    learning_rate: Weight = 0.0
-    max_delay: Annotated[int, msgspec.Meta(ge=0, le=64)] = 8
-    offsets: PositiveCount = 4
-    lora: Count | Literal["auto"] = "auto"
-    device: str = "auto"
-    keep_keypoints: bool = True
-    keypoint_noise: Weight = 0.03
-
-
 class LeRobotConfig(Names, frozen=True):
     """The recipe's `[lerobot]` section: a checkpoint's channel names, and the residual's encoder."""
 
@@ -146,6 +134,7 @@ class Recipe(msgspec.Struct, frozen=True):
     format: int = FORMAT
     seed: Count = 0
     clock: Literal["realtime", "lockstep"] = "realtime"
+    device: str = "auto"
     actor: ActorConfig = ActorConfig()
     safety: SafetyConfig = SafetyConfig()
     encoder: EncoderConfig = EncoderConfig()
@@ -163,6 +152,7 @@ class Recipe(msgspec.Struct, frozen=True):
     cameras: CamerasConfig = CamerasConfig()
     console: ConsoleConfig = ConsoleConfig()
     help: HelpConfig = HelpConfig()
+    log: LogConfig = LogConfig()
     auto: tuple[str, ...] = ()
     """Those of `AUTO_KEYS` that were not given. This is no key itself."""
 

@@ -1,17 +1,13 @@
 """Curves for TensorBoard. Its own writer dies for good on a full disk, and takes the caller with it."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
-
-from robot_rl.core.records import done_quality, tested
-from robot_rl.core.types import Outcome
-from robot_rl.transport.messages import ActorHealth
 
 
 class TensorBoardWriter:
@@ -31,20 +27,6 @@ class TensorBoardWriter:
             )
         except OSError:
             self.close()
-
-    def add_episode(
-        self, outcome: Outcome, latest: Sequence[Outcome], step: int, health: ActorHealth
-    ) -> None:
-        """`latest` holds the run's newest outcomes, and `health` is that of the episode's actor."""
-        names = "unassisted_success", "false_done", "ticks", "human_ticks"
-        scalars = {name: getattr(outcome, name) for name in names} | done_quality(latest)
-        if outcome.test and (tests := tested(latest, outcome.test)):
-            scalars[f"test_success_{outcome.test}"] = sum(tests) / len(tests)
-        self.add("episode", scalars, step)
-        own = {
-            name: value for name in ("success", "staleness") if (value := getattr(health, name)) is not None
-        }
-        self.add(f"actor {outcome.actor}", own, health.episodes)
 
     def close(self) -> None:
         if self._writer:

@@ -53,4 +53,3 @@ class EncoderConfig(msgspec.Struct, frozen=True):
     fit: bool | Literal["auto"] = "auto"
     pixels: Annotated[int, msgspec.Meta(ge=16, le=512)] = 64
     steps: Annotated[int, msgspec.Meta(ge=1, le=10**6)] = 300
-    device: str = "auto"

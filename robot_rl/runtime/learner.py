@@ -20,6 +20,7 @@ from robot_rl.learner.labelling import RewardLabeller
 from robot_rl.learner.server import LearnerServer
 from robot_rl.learner.service import Learner, RewardSchedule
 from robot_rl.learner.state_reward import StateRewardLabeller
+from robot_rl.policies.devices import Device
 from robot_rl.policies.encoders.fitted import FittedEncoder
 from robot_rl.policies.fast_path.controller import load_controller
 from robot_rl.policies.loading import fitted_part, load_fitted, load_residual
@@ -28,6 +29,7 @@ from robot_rl.recipes.schema import BLANK, BUNDLES_POLICY, Recipe
 from robot_rl.reward_models.shaping import DoneGuard
 from robot_rl.rl.agent import Agent
 from robot_rl.runtime.defaults import derive, from_spec
+from robot_rl.runtime.loggers import open_metrics
 from robot_rl.runtime.runs import claim_run, resumed_recipe
 from robot_rl.transport.sockets import Server
 
@@ -68,8 +70,13 @@ def open_learner(recipe: Recipe, out: Path, watchers: Sequence[Watcher] = ()) ->
     controller, practice = load_controller(bundle, recipe.residual), recipe.practice
     buffer = EpisodeBuffer(bundle.spec, controller, recipe.seed, recipe.help.replay)
     labeller = _labeller(recipe, bundle, buffer, watchers)
+    device = Device.named(recipe.device)
     cloned = recipe.policy.name == BUNDLES_POLICY and recipe.bundle in (BLANK, str(run.base.resolve()))
-    fitter = EncoderFitter(recipe.encoder, buffer, load_fitted(bundle), recipe.seed, cloned) if fits else None
+    fitter = (
+        EncoderFitter(recipe.encoder, buffer, load_fitted(bundle), recipe.seed, cloned, device)
+        if fits
+        else None
+    )
     schedule = RewardSchedule(
         practice.demonstrations, practice.refit_every, practice.shaping, recipe.done.record
     )
@@ -77,8 +84,10 @@ def open_learner(recipe: Recipe, out: Path, watchers: Sequence[Watcher] = ()) ->
         Agent(load_residual(bundle, recipe.residual), recipe.learner),
         partial(derive, given, start.spec, fits),
     )
-    with claim_run(run, given):
-        learner = Learner(recipe.learner, schedule, start, agent, buffer, labeller, fitter, run, defaults)
+    with claim_run(run, given), closing(open_metrics(recipe, run)) as metrics:
+        learner = Learner(
+            recipe.learner, schedule, start, agent, buffer, labeller, fitter, run, defaults, metrics
+        )
         with closing(learner):
             yield LearnerServer(learner, recipe.learner.publish_every)
 
