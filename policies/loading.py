@@ -15,22 +15,26 @@ from robot_rl.policies.layers import load_weights, weights_of
 from robot_rl.policies.lerobot.checkpoint import KIND as LEROBOT
 from robot_rl.policies.mlp_policy import MlpPolicy
 from robot_rl.policies.parts import (
+    COMPACT,
     FITTED,
     KEYPOINTS,
     MLP,
     NO_ENCODER,
     FittedConfig,
-    KeypointConfig,
     MlpConfig,
     ResidualConfig,
+    stored_keypoints,
 )
 from robot_rl.policies.residual import ResidualPolicy
 from robot_rl.policies.whole import WholePolicy
 
 
 def vla_bundle(vla: CompactVLA) -> Bundle:
-    encoder = _part(KEYPOINTS, vla.encoder.config, vla.encoder)
-    return Bundle(vla.spec, {"encoder": encoder, "vla": _part("compact_vla", vla.config, vla.head)})
+    shape = msgspec.to_builtins(vla.encoder.config)
+    if not vla.encoder.config.shrinks_to(vla.spec):
+        del shape["pixels"]
+    encoder = Part(KEYPOINTS, shape, weights_of(vla.encoder))
+    return Bundle(vla.spec, {"encoder": encoder, "vla": _part(COMPACT, vla.config, vla.head)})
 
 
 def mlp_bundle(policy: MlpPolicy) -> Bundle:
@@ -60,7 +64,7 @@ def load_vla(bundle: Bundle, device: str = "auto", compile: bool = True) -> Poli
 
 
 def load_compact(bundle: Bundle) -> CompactVLA:
-    part, config = bundle.part("vla", "compact_vla", VLAConfig)
+    part, config = bundle.part("vla", COMPACT, VLAConfig)
     vla = CompactVLA(_load_keypoints(bundle), config, part.version)
     load_weights(vla.head, part.weights)
     return vla
@@ -93,7 +97,7 @@ def load_fitted(bundle: Bundle) -> FittedEncoder:
 
 
 def _load_keypoints(bundle: Bundle) -> KeypointEncoder:
-    part, config = bundle.part("encoder", KEYPOINTS, KeypointConfig)
+    part, config = stored_keypoints(bundle)
     encoder = KeypointEncoder(bundle.spec, config)
     load_weights(encoder, part.weights)
     return encoder.eval()

@@ -6,9 +6,11 @@ import numpy as np
 from robot_rl.core.bounds import Positive, Size, Width
 from robot_rl.core.channels import positions
 from robot_rl.core.spec import RobotSpec
+from robot_rl.core.types import Array, Images
 from robot_rl.data.bundle import Bundle, Part
+from robot_rl.policies.normaliser import square_frames, stack_frames
 
-MLP, KEYPOINTS = "mlp", "keypoint_encoder"
+MLP, COMPACT, KEYPOINTS = "mlp", "compact_vla", "keypoint_encoder"
 FITTED = "fitted_encoder"
 """The name, and the kind, of the part that a run fits to its own frames."""
 NO_ENCODER = Part("none", {}, {})
@@ -30,6 +32,18 @@ class KeypointConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     vocabulary: tuple[str, ...]
     keypoints: Width = 8
     features: Width = 24
+    pixels: Width | None = 64
+    """Larger frames are shrunk to a square of this side. With None, they keep the smallest camera's size."""
+
+    def shrinks_to(self, spec: RobotSpec) -> int | None:
+        """`pixels`, if a camera of this robot is larger."""
+        longest = max((max(camera.width, camera.height) for camera in spec.cameras), default=0)
+        return self.pixels if self.pixels and longest > self.pixels else None
+
+    def pictures(self, spec: RobotSpec, images: Images) -> Array:
+        """The encoder's input: uint8, of shape (cameras, height, width, 3)."""
+        pixels = self.shrinks_to(spec)
+        return square_frames(spec, images, pixels) if pixels else stack_frames(spec, images)
 
 
 class FittedConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -57,6 +71,19 @@ class MlpConfig(Wiring, frozen=True):
     """The shape of a small policy."""
 
     hidden: tuple[Width, ...] = ()
+
+
+def stored_keypoints(bundle: Bundle) -> tuple[Part, KeypointConfig]:
+    """An encoder that states no size was trained at its cameras'."""
+    part, config = bundle.part("encoder", KEYPOINTS, KeypointConfig)
+    return part, config if "pixels" in part.config else msgspec.structs.replace(config, pixels=None)
+
+
+def cloning_pixels(start: Bundle) -> int | None:
+    """The square to which frames are shrunk for training this policy, or a new one if it has no parts."""
+    if not start.parts:
+        return KeypointConfig(()).shrinks_to(start.spec)
+    return stored_keypoints(start)[1].shrinks_to(start.spec) if start.kind("vla") == COMPACT else None
 
 
 def centred(spec: RobotSpec) -> Wiring:

@@ -13,7 +13,7 @@ from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Query, Timing
 from robot_rl.policies.compact_vla.heads import FlowHead, RegressionHead
 from robot_rl.policies.encoders.keypoints import KeypointEncoder
-from robot_rl.policies.normaliser import Normaliser, stack_frames
+from robot_rl.policies.normaliser import Normaliser
 
 
 class VLAConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -52,7 +52,7 @@ class CompactVLA:
 
     @torch.no_grad()
     def predict(self, queries: Sequence[Query]) -> Array:
-        frames = np.stack([stack_frames(self.spec, query.observation.images) for query in queries])
+        frames = np.stack([self.encoder.pictures(query.observation.images) for query in queries])
         bags = self.encoder.bag_of_words([query.observation.instruction for query in queries])
         inputs = self.head_input(
             self.encoder(torch.from_numpy(frames), bags),

@@ -12,7 +12,6 @@ from robot_rl.data.bundle import FolderPart, Part
 from robot_rl.policies.compact_vla.model import CompactVLA
 from robot_rl.policies.imitation.batches import ImitationBatch
 from robot_rl.policies.loading import vla_bundle
-from robot_rl.policies.normaliser import stack_frames
 
 
 class TrainableCompactVLA:
@@ -53,8 +52,12 @@ class TrainableCompactVLA:
     def _look(self, batch: ImitationBatch, rows: Array) -> torch.Tensor:
         encoder, data = self._vla.encoder, batch.data
         seen = {camera.name: data.frames[camera.name][rows] for camera in encoder.spec.cameras}
-        frames = np.stack(
-            [stack_frames(encoder.spec, {n: f[i] for n, f in seen.items()}) for i in range(len(rows))]
-        )
+        side = encoder.config.shrinks_to(encoder.spec)
+        if all(each.shape[1:3] == (side, side) for each in seen.values()):  # They were shrunk when cached.
+            frames = np.stack(list(seen.values()), axis=1)
+        else:
+            frames = np.stack(
+                [encoder.pictures({n: f[i] for n, f in seen.items()}) for i in range(len(rows))]
+            )
         bags = encoder.bag_of_words([data.instructions[row] for row in rows])
         return encoder.keypoints(torch.from_numpy(frames), bags)

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from robot_rl.core.spec import RobotSpec
+from robot_rl.core.types import Array, Images
 from robot_rl.policies.encoders.language import bag_of_words
 from robot_rl.policies.layers import mlp
 from robot_rl.policies.parts import HIDDEN, LANGUAGE, KeypointConfig
@@ -27,6 +28,9 @@ class KeypointEncoder(nn.Module):
         points = 4 * config.keypoints * len(spec.cameras)
         self.fuse = mlp(points, HIDDEN, HIDDEN, config.features)
         self.size = config.features + points
+
+    def pictures(self, images: Images) -> Array:
+        return self.config.pictures(self.spec, images)
 
     def bag_of_words(self, instructions: Sequence[str]) -> torch.Tensor:
         return torch.tensor(np.stack([bag_of_words(self.config.vocabulary, each) for each in instructions]))

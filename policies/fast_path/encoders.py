@@ -11,8 +11,16 @@ from robot_rl.data.bundle import Bundle
 from robot_rl.policies.encoders.language import BUCKETS, bag_of_words, hashed
 from robot_rl.policies.fast_path.layers import Layer, LayerBuilder, building, chain, relu, spatial_softmax
 from robot_rl.policies.fast_path.resnet import RESNET_KIND, ResNetConfig, ResNetEncoder
-from robot_rl.policies.normaliser import square_frames, stack_frames
-from robot_rl.policies.parts import FITTED, FREE, HIDDEN, KEYPOINTS, LANGUAGE, FittedConfig, KeypointConfig
+from robot_rl.policies.normaliser import square_frames
+from robot_rl.policies.parts import (
+    FITTED,
+    FREE,
+    HIDDEN,
+    LANGUAGE,
+    FittedConfig,
+    KeypointConfig,
+    stored_keypoints,
+)
 from robot_rl.policies.units import Units
 
 type _Camera = Callable[[Array, Array], Array]
@@ -52,7 +60,7 @@ class NumpyKeypointEncoder:
             self._fuse = build.mlp("fuse", points, HIDDEN, HIDDEN, config.features)
 
     def encode(self, images: Images, instruction: str) -> Array:
-        frames = stack_frames(self.spec, images)
+        frames = self.config.pictures(self.spec, images)
         language = self._language(bag_of_words(self.config.vocabulary, instruction))
         return _features(self._cameras, self._fuse, frames, language)
 
@@ -116,7 +124,7 @@ def load_encoder(bundle: Bundle) -> FrameEncoder:
     if bundle.kind("encoder") == RESNET_KIND:
         part, resnet = bundle.part("encoder", RESNET_KIND, ResNetConfig)
         return ResNetEncoder(bundle.spec, resnet, part.weights)
-    part, config = bundle.part("encoder", KEYPOINTS, KeypointConfig)
+    part, config = stored_keypoints(bundle)
     return NumpyKeypointEncoder(bundle.spec, config, part.weights)
 
 

@@ -1,6 +1,7 @@
 """One camera's frames for training, in any order. They lie in a temporary file, so memory does not grow."""
 
 import os
+from array import array
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -18,7 +19,7 @@ class FrameCache:
     def __init__(self, spec: RobotSpec, camera: Camera, folder: Path) -> None:
         self._spec, self._name = replace(spec, cameras=(camera,)), camera.name
         self._file = TemporaryFile(dir=folder)  # noqa: SIM115
-        self._edges = [0]
+        self._edges = array("q", [0])
 
     def append(self, frame: Array) -> None:
         self._file.seek(self._edges[-1])

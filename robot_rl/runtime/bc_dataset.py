@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from robot_rl.core.errors import InputError
 from robot_rl.core.motion import MotionModel
@@ -17,14 +18,18 @@ from robot_rl.data.logs import Log, open_logs
 from robot_rl.data.overview import cause_of, first_cause
 from robot_rl.data.recordings import Recording
 from robot_rl.policies.imitation.batches import Demonstrations
+from robot_rl.policies.normaliser import square_frames
 from robot_rl.reporting.terminal import progress
 
 
 @contextmanager
 def open_demonstrations(
-    sources: Sequence[str], spec: RobotSpec, scratch: Path
+    sources: Sequence[str], spec: RobotSpec, scratch: Path, pixels: int | None = None
 ) -> Iterator[tuple[Demonstrations, dict[str, str]]]:
-    """Also gives what is wrong with each episode that could not be read. Frames are cached in `scratch`."""
+    """Also gives what is wrong with each episode that could not be read.
+
+    Frames are cached in `scratch`, as squares of so many `pixels` if that is given.
+    """
     opened = [open_logs(source, spec) for source in sources]
     places = [f"{source}: " * (len(sources) > 1) for source in sources]
     episodes = [(place, *each) for place, (found, _) in zip(places, opened, strict=True) for each in found]
@@ -38,13 +43,14 @@ def open_demonstrations(
     taught: list[Array] = []
     instructions: list[str] = []
     with ExitStack() as stack:
-        frames = {c.name: stack.enter_context(closing(FrameCache(spec, c, scratch))) for c in spec.cameras}
+        cameras = [replace(c, width=pixels, height=pixels) if pixels else c for c in spec.cameras]
+        frames = {c.name: stack.enter_context(closing(FrameCache(spec, c, scratch))) for c in cameras}
         with progress("Reading", len(episodes)) as show:
             for count, (place, episode, read) in enumerate(episodes, 1):
                 try:
                     log = read()
                     if (chosen := worth_imitating(episode, log.executed, log.human, motion)).any():
-                        _cache(episode, spec, frames, len(instructions))
+                        _cache(episode, spec, frames, len(instructions), pixels)
                         chosen &= ~(log.human & _hesitations(spec, log, frames, len(instructions)))
                         logs, taught = [*logs, log], [*taught, chosen]
                         instructions += [episode.instruction] * episode.length
@@ -82,10 +88,13 @@ def _hesitations(spec: RobotSpec, log: Log, frames: Mapping[str, FrameCache], st
     return hesitations(spec, log.states, log.executed, pictures)
 
 
-def _cache(episode: Recording, spec: RobotSpec, frames: Mapping[str, FrameCache], start: int) -> None:
+def _cache(
+    episode: Recording, spec: RobotSpec, frames: Mapping[str, FrameCache], start: int, pixels: int | None
+) -> None:
     for cache in frames.values():
         cache.truncate(start)  # An episode that broke part of the way may have left some.
     for images in episode.frames(cameras=list(frames)):
         require_size(images, spec)
-        for name, cache in frames.items():
-            cache.append(images[name])
+        kept = square_frames(spec, images, pixels) if pixels else [images[name] for name in frames]
+        for cache, frame in zip(frames.values(), kept, strict=True):
+            cache.append(frame)
