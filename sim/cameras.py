@@ -19,12 +19,18 @@ LOOKS = ("geom_rgba", "mat_rgba", "light_diffuse", "light_ambient")
 
 
 class RayTracer:
-    """Draws every camera at `size` × `size` pixels, from the rows of `poses` and `looks`."""
+    """Draws every camera from the rows of `poses` and `looks`. `size` is a side, or a width and a height."""
 
     def __init__(
-        self, model: mujoco.MjModel, size: int, count: int, looks: Sequence[str], device: str
+        self,
+        model: mujoco.MjModel,
+        size: int | tuple[int, int],
+        count: int,
+        looks: Sequence[str],
+        device: str,
     ) -> None:
-        self._size, self._count, self._device = size, count, device
+        self._width, self._height = (size, size) if isinstance(size, int) else size
+        self._count, self._device = count, device
         self._names = [model.camera(i).name for i in range(model.ncam)]
         with in_turn(device):
             self._model = mjw.put_model(model, dict.fromkeys(looks, count))
@@ -32,7 +38,7 @@ class RayTracer:
             self._context = mjw.create_render_context(
                 model,
                 count,
-                cam_res=(size, size),
+                cam_res=(self._width, self._height),
                 render_rgb=True,
                 render_depth=False,
                 use_textures=False,
@@ -53,7 +59,7 @@ class RayTracer:
         elif rows:
             with in_turn(self._device):
                 self._trace(rows)
-        bgra = self._pixels[:rows].view(rows, len(self._names), self._size, self._size, 4)
+        bgra = self._pixels[:rows].view(rows, len(self._names), self._height, self._width, 4)
         return {
             name: torch.stack([bgra[:, i, ..., channel] for channel in (2, 1, 0)], dim=-1)
             for i, name in enumerate(self._names)
@@ -68,7 +74,7 @@ class RayTracer:
 class SimCameras:
     """For one world in plain MuJoCo, on the CPU."""
 
-    def __init__(self, model: mujoco.MjModel, size: int) -> None:
+    def __init__(self, model: mujoco.MjModel, size: int | tuple[int, int]) -> None:
         self._model, self._tracer = model, RayTracer(model, size, 1, LOOKS, "cpu")
 
     def render(self, data: mujoco.MjData) -> Images:
