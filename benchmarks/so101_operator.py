@@ -21,7 +21,7 @@ type Policy = Callable[[Observation], Array | None]
 def episode(
     robot: SimSO101, operator: ScriptedLeader, seed: int, policy: Policy | None
 ) -> tuple[Array, Array]:
-    """Without pictures, and without a `policy` a demonstration. Returns the commands, and which were human."""
+    """With no `policy`, a demonstration. Returns the commands, and which were human. Nothing is drawn."""
     robot.reset(seed)
     operator.begin(seed, demonstrate=policy is None)
     safety, commands, human = SafetyLayer(MotionModel(robot.spec), 1.0), [], []
@@ -95,9 +95,8 @@ def main() -> None:
     for command in commands:
         robot.command(command)
         robot.observe()
-    print(
-        f"physics and both cameras: {1000 * (time.process_time() - began) / len(commands):.1f} ms of CPU a tick"
-    )
+    seconds = (time.process_time() - began) / len(commands)
+    print(f"physics and both cameras: {1000 * seconds:.1f} ms of CPU a tick")
 
 
 if __name__ == "__main__":

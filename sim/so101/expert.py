@@ -11,7 +11,7 @@ OPEN, SHUT = 42.0, 4.0
 _HOVER, _CARRY = 0.05, BOWL_HEIGHT + 0.035
 """Metres: the tool's height above a cube that it is not yet lined up with, and above the table with one."""
 _OVER_BOWL = 0.02
-_BESIDE_BOWL = BOWL_RADIUS + 0.035
+_BESIDE_BOWL = BOWL_RADIUS + 0.05
 _REACH = 0.1, 0.33
 """From the base, for a grasp from above."""
 
@@ -27,7 +27,7 @@ class Aim:
 
 
 def aim(seen: Truth, tool: Array, trigger: float) -> Aim:
-    """The operator has `seen` the scene a moment ago, and feels where the `tool` and the `trigger` are now."""
+    """The operator has `seen` the scene a moment ago, and feels where `tool` and `trigger` are now."""
     if seen.held:
         over = seen.from_bowl < _OVER_BOWL
         place = np.array([*(seen.bowl + seen.tool - seen.cube)[:2], _CARRY])
@@ -36,13 +36,20 @@ def aim(seen: Truth, tool: Array, trigger: float) -> Aim:
         return Aim(np.array([*tool[:2], _CARRY + 0.015]), None, OPEN)
     if _between_jaws(seen, closing=trigger < OPEN - 5):
         return Aim(np.array([*tool[:2], seen.cube[2]]), None, SHUT)
-    # The tool comes down a funnel, and only as far as the jaws have opened.
-    off = np.linalg.norm((seen.cube - tool)[:2])
-    height = _HOVER * max(_ramp(off, 0.006, 0.045), _ramp(seen.opening, OPEN - 8, OPEN - 20))
-    place = seen.cube + np.array([0, 0, height])
-    if off > 0.02:
-        place = _rising_first(tool, place, seen.cube[2] + 0.01, seen.cube[2] + 0.025)
-    return Aim(place, _grasp_yaw(seen), OPEN)
+    return _approach(seen, tool)
+
+
+def _approach(seen: Truth, tool: Array) -> Aim:
+    """The tool comes down a funnel, and only as far as the jaws have opened."""
+    yaw, off = _grasp_yaw(seen), float(np.linalg.norm((seen.cube - tool)[:2]))
+    height = max(_ramp(off, 0.006, 0.045), _ramp(seen.opening, OPEN - 8, OPEN - 20))
+    low = seen.cube[2] + 0.01
+    if seen.from_bowl < _BESIDE_BOWL or np.linalg.norm((tool - seen.bowl)[:2]) < _BESIDE_BOWL:
+        # A jaw would catch on the rim, so the tool lines up above it.
+        astray = np.linalg.norm((seen.cube - seen.tool)[:2]) + 0.03 * abs(yaw - seen.tool_yaw)
+        height, low = max(height, _ramp(astray, 0.01, 0.018)), BOWL_HEIGHT
+    place = seen.cube + np.array([0, 0, _HOVER * height])
+    return Aim(_rising_first(tool, place, low, low + 0.015) if off > 0.02 else place, yaw, OPEN)
 
 
 def remaining(seen: Truth) -> float:
@@ -76,11 +83,13 @@ def _between_jaws(seen: Truth, closing: bool) -> bool:
 def _grasp_yaw(seen: Truth) -> float:
     """Square to the cube, with the least turn of the wrist, or with neither jaw against the bowl."""
     x, y, _ = seen.cube
-    wanted = np.arctan2(y, x)
-    if seen.from_bowl < _BESIDE_BOWL:
-        x, y, _ = seen.bowl - seen.cube
-        wanted += _wrapped(np.arctan2(y, x) - wanted, np.pi)
-    return float(wanted + _wrapped(seen.cube_yaw - wanted, np.pi / 2))
+    facing = np.arctan2(y, x)
+    if seen.from_bowl > _BESIDE_BOWL:
+        return float(facing + _wrapped(seen.cube_yaw - facing, np.pi / 2))
+    x, y, _ = seen.bowl - seen.cube
+    along_rim = facing + _wrapped(np.arctan2(y, x) - facing - 0.5, np.pi) + 0.5
+    most = 0.3 + 0.5 * _ramp(seen.from_bowl, BOWL_RADIUS + 0.02, _BESIDE_BOWL)
+    return float(along_rim + np.clip(_wrapped(seen.cube_yaw - along_rim, np.pi / 2), -most, most))
 
 
 def _rising_first(tool: Array, place: Array, low: float, clear: float) -> Array:

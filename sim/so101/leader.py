@@ -24,7 +24,7 @@ _ARM_WEIGHT = 0.05
 
 
 class Leader:
-    """One episode of a hand on the leader. `noise` scales its tremor, its misjudgement and its uneven pace."""
+    """One episode of a hand on the leader. `noise` scales its tremor, misjudgement and uneven pace."""
 
     def __init__(self, robot: SimSO101, rng: np.random.Generator, noise: float) -> None:
         self._robot, self._rng, self._noise = robot, rng, noise

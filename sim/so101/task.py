@@ -25,6 +25,8 @@ class Truth:
     """One moment of the scene, in metres and in the base frame unless it says otherwise."""
 
     tool: Array
+    tool_yaw: float
+    """Of the line through the jaws, in radians from the base's y axis."""
     opening: float
     """The gripper's, from 0 to 100."""
     cube: Array
@@ -85,6 +87,7 @@ def read_truth(model: mujoco.MjModel, data: mujoco.MjData) -> Truth:
     level = axes[:, np.abs(axes[2]).argmin()]
     return Truth(
         tool=tool.xpos.copy(),
+        tool_yaw=float(np.arctan2(tool.xmat[0], -tool.xmat[3])),
         opening=float(from_radians(data.qpos[:6])[5]),
         cube=cube.xpos.copy(),
         cube_from_tool=(cube.xpos - tool.xpos) @ tool.xmat.reshape(3, 3),
