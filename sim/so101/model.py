@@ -60,7 +60,7 @@ def build_so101() -> mujoco.MjSpec:
     world, hand = spec.worldbody, spec.body(FIXED_JAW)
     world.add_geom(name="table", type=mujoco.mjtGeom.mjGEOM_PLANE, size=[2, 2, 0.1], rgba=[0.7, 0.7, 0.68, 1])
     world.add_light(type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, dir=[-0.2, 0.3, -1], diffuse=[0.6] * 3)
-    world.add_camera(name="front", pos=[0.53, 0.033, 0.41], xyaxes=[0, 1, 0, -0.74, 0, 0.67], fovy=34.5)
+    world.add_camera(name="front", pos=[0.53, 0.029, 0.41], xyaxes=[0, 1, 0, -0.74, 0, 0.67], fovy=35)
     hand.add_camera(name="wrist", pos=[0.012, 0.055, -0.03], xyaxes=[1, 0, 0, 0, 0.92, -0.39], fovy=70)
     hand.add_site(name=TOOL, pos=[0.017, 0, -0.096])
     return spec
