@@ -198,6 +198,19 @@ def _parser() -> _Parser:
 
     report = command("report", "write a run's HTML report", recipe=False)
     report.add_argument("run", type=Path, metavar="DIR", help="the run's folder")
+    view = command("view", "open a run's episodes in Rerun", recipe=False)
+    view.add_argument("run", type=Path, metavar="RUN", help="the folder of a run or a recording")
+    view.add_argument(
+        "--episodes",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="EPISODE",
+        help="such as 3, 10-14, arm2/7 or all (default: the last 10)",
+    )
+    view.add_argument(
+        "--out", type=Path, metavar="DIR", help="write a .rrd file for each, and open no viewer"
+    )
 
     onnx = command("export", "write a walking or other small policy as ONNX", recipe=False)
     onnx.add_argument("bundle", metavar="BUNDLE", help="a bundle's folder, or shipped:go2-walk")

@@ -15,6 +15,7 @@ from robot_rl.core.errors import InputError
 from robot_rl.data.run import RunFolder
 from robot_rl.recipes.loader import load_recipe
 from robot_rl.recipes.schema import Recipe
+from robot_rl.reporting.wording import count_of
 from robot_rl.transport.addresses import require_address
 
 if TYPE_CHECKING:
@@ -29,6 +30,8 @@ def run(arguments: Namespace, overrides: Mapping[str, Any], announce: Announce) 
 
         report = write_report(RunFolder(arguments.run.resolve()))
         announce({"report": str(report)}, f"Report: {report}")
+    elif arguments.command == "view":
+        _view(arguments, announce)
     elif arguments.command == "export":
         from robot_rl.jobs.export import export_onnx
 
@@ -36,6 +39,19 @@ def run(arguments: Namespace, overrides: Mapping[str, Any], announce: Announce) 
         announce(exported, f"Policy: {exported.onnx}\nLayout: {exported.layout}")
     else:
         _COMMANDS[arguments.command](load_recipe(arguments.recipe, overrides), arguments, announce)
+
+
+def _view(arguments: Namespace, announce: Announce) -> None:
+    from robot_rl.jobs.view import view
+
+    result = view(arguments.run, arguments.episodes, arguments.out)
+    episodes = count_of(len(result.episodes), "episode")
+    lines = [
+        *(f"Left out {name}: {cause}" for name, cause in result.broken.items()),
+        (f"Wrote {episodes} to {arguments.out}" if arguments.out else f"Showed {episodes}")
+        + (f", with Q as of update {result.updates}" if result.updates else ""),
+    ]
+    announce(result, "\n".join(lines))
 
 
 def _train(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
@@ -46,7 +62,8 @@ def _train(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
     else:
         summary = train(recipe, arguments.out, getattr(arguments, "data", ()))
     lines = [
-        f"Practice: {summary.episodes} episodes and {summary.demonstrations} demonstrations in "
+        f"Practice: {count_of(summary.episodes, 'episode')} and "
+        f"{count_of(summary.demonstrations, 'demonstration')} in "
         f"{summary.robot_minutes:.1f} minutes of robot time; false dones {summary.false_done_rate:.0%}",
         f"Bundle: {summary.bundle}",
         f"Report: {summary.report}",
@@ -78,8 +95,8 @@ def _finetune(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
     result = finetune(recipe, arguments.data, arguments.out)
     lines = [
         *(f"Left out {name}: {cause}" for name, cause in result.broken.items()),
-        f"Trained on {result.ticks} ticks of {result.episodes} episodes, "
-        f"for up to {result.trained_delay} ticks of delay",
+        f"Trained on {count_of(result.ticks, 'tick')} of {count_of(result.episodes, 'episode')}, "
+        f"for up to {count_of(result.trained_delay, 'tick')} of delay",
         f"Bundle: {result.bundle}",
     ]
     announce(result, "\n".join(lines))
@@ -96,7 +113,7 @@ def _eval(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
     lines = [
         f"{recipe.bundle}: {_score(both)}",
         f"{arguments.against}: {_score(both.against)}",
-        f"The first alone succeeded on {both.wins} layouts, "
+        f"The first alone succeeded on {count_of(both.wins, 'layout')}, "
         f"the second on {both.losses} (p = {both.p_value:.2g})",
     ]
     announce(both, "\n".join(lines))
@@ -105,7 +122,8 @@ def _eval(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
 def _score(result: "Evaluation") -> str:
     low, high = result.interval
     return (
-        f"Success {result.success:.0%} of {result.episodes} episodes (95% interval {low:.0%} to {high:.0%}), "
+        f"Success {result.success:.0%} of {count_of(result.episodes, 'episode')} "
+        f"(95% interval {low:.0%} to {high:.0%}), "
         f"{result.mean_ticks:.1f} ticks on average, blunders {result.blunders:.0%}"
         + "".join(f", {name.replace('_', ' ')} {value:.3g}" for name, value in result.measures.items())
     )
@@ -116,7 +134,7 @@ def _record(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
 
     result = record(recipe, arguments.episodes, arguments.out)
     others = f"{result.failed} without success, {result.discarded} discarded"
-    announce(result, f"{result.run} holds {result.episodes} demonstrations ({others})")
+    announce(result, f"{result.run} holds {count_of(result.episodes, 'demonstration')} ({others})")
 
 
 def _setup(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
@@ -144,7 +162,8 @@ def _actor(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
         outcomes, late_ticks = practise(runtime, teleop, arguments.learner)
     episodes = sum(not outcome.demonstration for outcome in outcomes)
     counts = {"episodes": episodes, "demonstrations": len(outcomes) - episodes, "late_ticks": late_ticks}
-    announce(counts, "Sent {demonstrations} demonstrations and {episodes} episodes".format(**counts))
+    shown = count_of(counts["demonstrations"], "demonstration")
+    announce(counts, f"Sent {shown} and {count_of(episodes, 'episode')}")
 
 
 def _server(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
@@ -170,7 +189,8 @@ def _cluster(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
 
     size = ClusterSize(arguments.actors, arguments.servers, arguments.rewards, arguments.gpus)
     result = train_on_cluster(recipe, arguments.out, arguments.ray, arguments.bind, size)
-    announce(result, f"Practice: {sum(result.episodes.values())} episodes\nBundle: {result.bundle}")
+    episodes = count_of(sum(result.episodes.values()), "episode")
+    announce(result, f"Practice: {episodes}\nBundle: {result.bundle}")
 
 
 _COMMANDS = {

@@ -8,6 +8,7 @@ from typing import Any
 from robot_rl.core.errors import InputError
 from robot_rl.data.overview import Overview, first_cause, overview
 from robot_rl.data.recordings import open_recordings
+from robot_rl.reporting.wording import count_of
 
 
 def run(arguments: Namespace, overrides: Mapping[str, Any], announce: Callable[[object, str], None]) -> None:
@@ -35,7 +36,8 @@ def run(arguments: Namespace, overrides: Mapping[str, Any], announce: Callable[[
 def _describe(found: Overview) -> str:
     return "\n".join(
         [
-            f"{found.episodes} episodes, {found.frames} frames at {found.rate_hz:g} Hz",
+            f"{count_of(found.episodes, 'episode')}, "
+            f"{count_of(found.frames, 'frame')} at {found.rate_hz:g} Hz",
             f"Cameras: {', '.join(found.cameras) or 'none'}",
             *(f"Task: {task}" for task in found.tasks),
             *(f"Left out {name}: {cause}" for name, cause in found.broken.items()),

@@ -10,6 +10,7 @@ import msgspec
 from robot_rl.core.errors import InputError
 from robot_rl.data.checkpoints import roll_back
 from robot_rl.data.run import RunFolder
+from robot_rl.reporting.wording import count_of
 from robot_rl.transport.keys import SERVER, make_keys
 from robot_rl.transport.messages import PROTOCOL, ActorHealth, Ping, Pong
 from robot_rl.transport.sockets import Client
@@ -42,7 +43,7 @@ def _status(arguments: Namespace, announce: Announce) -> None:
     ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
-    headline = f"{pong.updates} updates" + f"; the learner {pong.trouble}" * bool(pong.trouble)
+    headline = count_of(pong.updates, "update") + f"; the learner {pong.trouble}" * bool(pong.trouble)
     figures = {"updates": pong.updates, "trouble": pong.trouble, "actors": pong.actors}
     announce(figures, "\n".join([headline, *table]))
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from robot_rl.jobs.reward_eval import Quality, evaluate_reward, score_recordings
 from robot_rl.jobs.reward_train import train_reward
+from robot_rl.reporting.wording import count_of
 
 
 def run(arguments: Namespace, overrides: Mapping[str, Any], announce: Callable[[object, str], None]) -> None:
@@ -19,7 +20,7 @@ def run(arguments: Namespace, overrides: Mapping[str, Any], announce: Callable[[
         result = trained = train_reward(arguments.data, arguments.out, cameras=arguments.camera, **options)
         judged = _describe(trained.held_out) if trained.held_out else ["No episode was held out"]
         lines, broken = (
-            [f"Trained on {trained.episodes} episodes", *judged, f"Bundle: {trained.bundle}"],
+            [f"Trained on {count_of(trained.episodes, 'episode')}", *judged, f"Bundle: {trained.bundle}"],
             trained.broken,
         )
     elif arguments.command == "reward score":
@@ -48,4 +49,7 @@ def _describe(quality: Quality) -> list[str]:
     }
     known = ", ".join(f"{name} {value:.3f}" for name, value in figures.items() if value is not None)
     worst = ", ".join(f"{name} ({vocs[name]:.2f})" for name in quality.worst)
-    return [f"On {len(vocs)} episodes held out: {known}", f"Worst VOC: {worst or 'no episode succeeded'}"]
+    return [
+        f"On {count_of(len(vocs), 'episode')} held out: {known}",
+        f"Worst VOC: {worst or 'no episode succeeded'}",
+    ]

@@ -1,1 +1,1 @@
-"""What a person reads: the report, videos, progress bars, statistics and TensorBoard's curves."""
+"""What a person reads: the report, videos, progress bars, statistics, curves and Rerun's recordings."""

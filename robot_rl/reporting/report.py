@@ -19,6 +19,7 @@ from robot_rl.data.files import write_atomically
 from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
 from robot_rl.reporting.terminal import RECENT
+from robot_rl.reporting.wording import count_of
 
 _CURVES = 8
 """Progress curves drawn of each kind."""
@@ -44,6 +45,7 @@ def write_report(run: RunFolder) -> Path:
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     page = templates.get_template("report.html.jinja").render(
         name=run.root.resolve().name,
+        count_of=count_of,
         stages=stages,
         charts=charts,
         recent=RECENT,
