@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <!-- A rehearsal: the actor and the driver of a real Franka, with the twin behind the topics. -->
 <launch>
-  <arg name="recipe" default="franka-twin" description="franka-twin, or a TOML file that extends it or franka-ros"/>
+  <arg name="recipe" default="franka-twin" description="franka-twin, franka-joints-twin, or a TOML file that extends one"/>
   <arg name="namespace" default="rehearsal" description="never that of a real robot"/>
   <arg name="out" default="runs/rehearsal" description="the run's folder; a run that is there goes on"/>
   <arg name="task" default="robot_rl.sim.pick:Pick" description="the class of the twin's scene"/>

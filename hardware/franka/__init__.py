@@ -1,1 +1,1 @@
-"""A real Franka: what its two drivers share, and the one that goes through franky."""
+"""A real Franka: what its drivers share, and those that go through franky."""

@@ -18,10 +18,10 @@ class ArmError(Exception):
 
 @dataclass(frozen=True)
 class ArmState:
-    """One reading of the tool's pose, the fingers and the contact force, with any fault."""
+    """One reading of the arm's position, the fingers and the contact force, with any fault."""
 
-    pose: Array
-    """The tool's position, and the rotation vector that turns it from pointing down. In the base frame."""
+    position: Array
+    """What the controller tracks: the tool's pose as `to_pose` gives it, or the seven joints' angles."""
     width: float
     """Between the fingers, in metres."""
     force: float
@@ -42,10 +42,10 @@ class Arm(Protocol):
         """Must not block."""
 
     def engage(self) -> None:
-        """Clear any fault, and have an impedance controller keep the present pose. Raises ArmError."""
+        """Clear any fault, and have an impedance controller keep the present position. Raises ArmError."""
 
-    def move(self, pose: Array) -> None:
-        """Set the controller's target. Must not block."""
+    def move(self, target: Array) -> None:
+        """Set the position that the controller tracks. Must not block."""
 
     def grip(self, closed: bool) -> None:
         """Called on every tick, changed or not. Must not block."""
@@ -65,7 +65,10 @@ class CameraSource(Protocol):
 
 
 def to_pose(position: Array, quaternion: Array) -> Array:
-    """The quaternion is xyzw, as in ROS and franky."""
+    """The tool's position, and the rotation vector that turns it from pointing down. In the base frame.
+
+    The quaternion is xyzw, as in ROS and franky.
+    """
     return np.concatenate([position, (Rotation.from_quat(quaternion) * _DOWN.inv()).as_rotvec()])
 
 

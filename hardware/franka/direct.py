@@ -1,60 +1,36 @@
-"""A Franka over its own control interface, through franky, whose thread runs the 1 kHz impedance law."""
+"""A Franka over its own control interface, through franky, with local cameras and no ROS."""
 
-import logging
-import os
-from collections.abc import Generator
-from contextlib import ExitStack, closing, suppress
-from dataclasses import replace
-from threading import Event, Thread
-from typing import Annotated, Any
+from contextlib import ExitStack, closing
+from typing import Any
 
 import numpy as np
-from msgspec import Meta
 
 from robot_rl.core.errors import InputError
 from robot_rl.core.protocols import Clock
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array
 from robot_rl.hardware.cameras.reader import describe_cameras, open_cameras
-from robot_rl.hardware.franka.arm import ArmError, ArmState, from_pose, to_pose
-from robot_rl.hardware.franka.config import OPEN, FrankaConfig
-from robot_rl.hardware.franka.robot import Franka
-from robot_rl.hardware.input_device import Reader
+from robot_rl.hardware.franka.arm import CameraSource, from_pose, to_pose
+from robot_rl.hardware.franka.cartesian import CartesianFranka
+from robot_rl.hardware.franka.direct_config import DirectConfig, DirectJointConfig
+from robot_rl.hardware.franka.franky_arm import FrankyArm
+from robot_rl.hardware.franka.joints import JointFranka
+from robot_rl.robots.franka_joints import LIMITS, MARGIN
 
-_FAULTS = {"Reflex": "reflex", "UserStopped": "user_stop", "Guiding": "guiding"}
 _POSTURE = 5.0
 """Nm/rad that keep the elbow where it was found."""
 _HEADROOM = 1.5
 """The spring pulls with at most so many times `max_force` or `max_torque` on an axis, at any time."""
-_MOST_TORQUES = 0.8 * np.array([87, 87, 87, 87, 12, 12, 12])
-"""Nm, under each joint's rating: a collision threshold above that would never be reached."""
-_HAND_SPEED = 0.1
-_log = logging.getLogger(__name__)
 
 
-class DirectConfig(FrankaConfig, frozen=True, kw_only=True):
-    """Adds the control box's address, the cameras, the stiffness and the reflex thresholds."""
-
-    host: str = ""
-    cameras: dict[str, Any] = {}
-    stiffness: Annotated[float, Meta(ge=50, le=3000)] = 2000.0
-    turn_stiffness: Annotated[float, Meta(ge=1, le=300)] = 100.0
-    reflex_force: Annotated[float, Meta(gt=0, le=100)] = 50.0
-    reflex_torque: Annotated[float, Meta(gt=0, le=100)] = 35.0
-    grasp_force: Annotated[float, Meta(gt=0, le=70)] = 30.0
-    realtime_kernel: bool = True
-
-
-class DirectFranka(Franka):
-    """The `Robot` for a Franka that is reached through franky, with local cameras and no ROS."""
+class DirectFranka(CartesianFranka):
+    """The `Robot` that takes moves of the tool."""
 
     def __init__(self, clock: Clock, **options: Any) -> None:
         config = DirectConfig.read(options)
-        if not config.host:
-            raise InputError("the Franka needs robot.options.host, the address of its control box")
         with ExitStack() as stack:
-            cameras = stack.enter_context(closing(open_cameras(config.cameras, clock)))
-            super().__init__(config, _Arm(config, clock), cameras, clock)
+            cameras = stack.enter_context(closing(_cameras(config, clock)))
+            super().__init__(config, _CartesianArm(config, clock), cameras, clock)
             stack.pop_all()
 
     @staticmethod
@@ -63,170 +39,68 @@ class DirectFranka(Franka):
         return config.spec(describe_cameras(config.cameras))
 
 
-class _Arm:
-    """A read waits for the robot's next packet, so a thread does it, and reconnects when it fails."""
+class DirectJointFranka(JointFranka):
+    """The `Robot` that takes joint angles."""
 
-    def __init__(self, config: DirectConfig, clock: Clock) -> None:
-        try:
-            import franky
-        except ImportError as error:
-            raise InputError(
-                f"the Franka needs franky ({error}); "
-                "in a checkout, run: pip install -c constraints.txt '.[franka]'"
-            ) from error
-        self._franky, self._config, self._clock = franky, config, clock
-        self._errors = tuple(getattr(franky, name) for name in dir(franky) if name.endswith("Exception"))
-        self._robot: Any = None
-        self._tracker: Any = None
-        self._posture: Any = None
-        self._engaged, self._priority = False, _scheduling()
+    def __init__(self, clock: Clock, **options: Any) -> None:
+        config = DirectJointConfig.read(options)
         with ExitStack() as stack:
-            states = Reader(f"the Franka at {config.host}", self._follow, backlog=0)
-            self._states = stack.enter_context(closing(states))
-            self._hand = stack.enter_context(closing(_Hand(franky, config, clock)))
-            self._opened = stack.pop_all()
+            cameras = stack.enter_context(closing(_cameras(config, clock)))
+            super().__init__(config, _JointArm(config, clock), cameras, clock)
+            stack.pop_all()
 
-    def read(self) -> ArmState:
-        state, (width, measured_at) = self._states.newest, self._hand.widths.newest
-        lost = self._robot is None or (self._engaged and self._tracker is None)
-        fault = "disconnected" if lost else state.fault or "gripper" * self._hand.failed
-        return replace(state, width=width, captured_at=min(state.captured_at, measured_at), fault=fault)
+    @staticmethod
+    def describe(**options: Any) -> RobotSpec:
+        config = DirectJointConfig.read(options)
+        return config.spec(describe_cameras(config.cameras))
 
-    def engage(self) -> None:
-        franky, config, robot = self._franky, self._config, self._robot
-        self._hand.forget()
-        if robot is None:
-            raise ArmError(f"{config.host} does not answer")
-        try:
-            if self._tracker is not None and robot.is_in_control:
-                return
-            self._tracker = None
-            try:
-                robot.join_motion()
-            except franky.ControlException as error:
-                _log.warning("The Franka's reflex was: %s", error)
-            if robot.has_errors or robot.state.robot_mode.name == "Reflex":
-                robot.recover_from_errors()
-            self._posture = self._posture or franky.PostureTask(robot.state.q, _POSTURE)
-            usual = _scheduling()
-            _schedule(self._priority)  # The 1 kHz thread inherits this one's.
-            try:
-                self._tracker = franky.CartesianImpedanceTracker(
-                    robot,
-                    translational_stiffness=config.stiffness,
-                    rotational_stiffness=config.turn_stiffness,
-                    translational_error_clip=np.full(3, _HEADROOM * config.max_force / config.stiffness),
-                    rotational_error_clip=np.full(3, _HEADROOM * config.max_torque / config.turn_stiffness),
-                    posture_task=self._posture,
-                )
-            finally:
-                _schedule(usual)
-            self._engaged = True
-        except self._errors as error:
-            raise ArmError(str(error)) from error
 
-    def move(self, pose: Array) -> None:
-        if tracker := self._tracker:
-            tracker.set_target(self._franky.Affine(*from_pose(pose)))
+def _cameras(config: DirectConfig | DirectJointConfig, clock: Clock) -> CameraSource:
+    """They are opened first, so a missing address is refused here."""
+    if not config.host:
+        raise InputError("the Franka needs robot.options.host, the address of its control box")
+    return open_cameras(config.cameras, clock)
 
-    def grip(self, closed: bool) -> None:
-        self._hand.want(closed)
 
-    def close(self) -> None:
-        with self._opened, suppress(*self._errors):
-            if tracker := self._tracker:
-                tracker.stop()
+class _CartesianArm(FrankyArm[DirectConfig]):
+    _posture: Any = None
 
-    def _follow(self) -> Generator[ArmState]:
+    def _track(self, robot: Any) -> Any:
         franky, config = self._franky, self._config
-        mode, usual = "Enforce" if config.realtime_kernel else "Ignore", _scheduling()
-        try:
-            robot = franky.Robot(config.host, realtime_config=getattr(franky.RealtimeConfig, mode))
-            self._priority = _scheduling()  # libfranka has raised this thread, which only reads.
-        finally:
-            _schedule(usual)
-        twist = config.max_torque * config.reflex_force / config.max_force
-        robot.set_collision_behavior(
-            np.minimum(config.reflex_torque, _MOST_TORQUES).tolist(), [config.reflex_force] * 3 + [twist] * 3
+        self._posture = self._posture or franky.PostureTask(robot.state.q, _POSTURE)
+        return franky.CartesianImpedanceTracker(
+            robot,
+            translational_stiffness=config.stiffness,
+            rotational_stiffness=config.turn_stiffness,
+            translational_error_clip=np.full(3, _HEADROOM * config.max_force / config.stiffness),
+            rotational_error_clip=np.full(3, _HEADROOM * config.max_torque / config.turn_stiffness),
+            posture_task=self._posture,
         )
-        self._robot = robot
-        try:
-            time, captured_at = None, 0.0
-            while True:
-                # The state of a controller that has just died may still say that it moves.
-                dropped = self._tracker is not None and not robot.is_in_control
-                state = robot.state
-                if time != (time := state.time.to_msec()):  # While in control, a read repeats the last state.
-                    captured_at = self._clock.now()
-                pose = to_pose(state.O_T_EE.translation, state.O_T_EE.quaternion)
-                fault = _FAULTS.get(state.robot_mode.name, "reflex" * dropped)
-                force, torque = np.linalg.norm(np.reshape(state.K_F_ext_hat_K, (2, 3)), axis=1).tolist()
-                yield ArmState(pose, 0.0, force, captured_at, fault, torque)
-        finally:
-            self._robot = self._tracker = None  # The robot takes one connection at a time.
+
+    def _reference(self, target: Array) -> Any:
+        return self._franky.Affine(*from_pose(target))
+
+    def _position(self, state: Any) -> Array:
+        return to_pose(state.O_T_EE.translation, state.O_T_EE.quaternion)
 
 
-def _scheduling() -> tuple[int, os.sched_param]:
-    """The calling thread's."""
-    return os.sched_getscheduler(0), os.sched_getparam(0)
+class _JointArm(FrankyArm[DirectJointConfig]):
+    def _track(self, robot: Any) -> Any:
+        """τ = (Kq + Jᵀ Kx J) (target − q) − (Dq + Jᵀ Dx J) q̇, and a push away from a joint's limit."""
+        config = self._config
+        return self._franky.JointImpedanceTracker(
+            robot,
+            stiffness=config.joint_stiffness,
+            damping=config.joint_damping,
+            cartesian_stiffness=config.cartesian_stiffness,
+            cartesian_damping=config.cartesian_damping,
+            lower_joint_limits=LIMITS[0],
+            upper_joint_limits=LIMITS[1],
+            joint_limit_activation_distance=MARGIN,
+        )
 
+    def _reference(self, target: Array) -> Any:
+        return target
 
-def _schedule(wanted: tuple[int, os.sched_param]) -> None:
-    if wanted != _scheduling():
-        os.sched_setscheduler(0, *wanted)
-
-
-class _Hand:
-    """A command blocks until the fingers rest. The newest wish is carried out after that."""
-
-    def __init__(self, franky: Any, config: DirectConfig, clock: Clock) -> None:
-        self._franky, self._config, self._clock = franky, config, clock
-        self._wanted: bool | None = None
-        self._changed, self._stopped = Event(), False
-        self.failed = self._grasped = self._squeezing = False
-        self.widths = Reader(f"the Franka Hand at {config.host}", self._follow, backlog=0)
-        self._thread = Thread(target=self._work, name="the Franka Hand's commands", daemon=True)
-        self._thread.start()
-
-    def want(self, closed: bool) -> None:
-        if closed != self._wanted:
-            self._wanted = closed
-            self._changed.set()
-
-    def forget(self) -> None:
-        """Since the last reset, somebody may have opened it, or it may have been grasping from the start."""
-        self._wanted, self.failed = None, False
-        self._squeezing = self._grasped or (self._squeezing and self.widths.newest[0] < 0.9 * self._widest)
-
-    def close(self) -> None:
-        self._stopped = True
-        self._changed.set()
-        self._thread.join(2.0)
-        self.widths.close()
-
-    def _follow(self) -> Generator[tuple[float, float]]:
-        self._gripper = self._franky.Gripper(self._config.host)
-        while True:
-            state = self._gripper.state
-            if state.max_width < OPEN / 2:
-                raise InputError("the Franka Hand does not know its width; home it in Desk")
-            self._widest, self._grasped = state.max_width, state.is_grasped
-            yield state.width, self._clock.now()
-
-    def _work(self) -> None:
-        while self._changed.wait():
-            self._changed.clear()
-            if self._stopped:
-                return
-            closed = self._wanted
-            try:
-                if closed and not self._squeezing:  # A second grasp in a row hangs, or fails.
-                    # Any width counts as a grasp, or the hand would stop squeezing.
-                    self._gripper.grasp(0.0, _HAND_SPEED, self._config.grasp_force, OPEN, OPEN)
-                    self._squeezing = True
-                elif closed is False:
-                    self._squeezing = False
-                    self._gripper.move(self._widest, _HAND_SPEED)
-            except Exception as error:  # franky's errors share no base class.
-                _log.warning("The Franka Hand failed: %s", error)
-                self.failed = True
+    def _position(self, state: Any) -> Array:
+        return np.array(state.q)

@@ -1,8 +1,9 @@
-"""A real Franka behind the `Robot` protocol, whichever way its arm is reached."""
+"""A real Franka behind the `Robot` protocol, whichever way it is reached and whichever actions it takes."""
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import closing
 
 import numpy as np
@@ -18,22 +19,23 @@ from robot_rl.hardware.franka.fingers import Fingers
 
 _CLOSES, _OPENS, _RELEASED = 0.035, 0.045, 0.07
 """The hand cannot follow a stream of widths. It grasps below the first and opens above the second."""
-_STEP, _FRESH, _PATIENCE = 0.02, 0.25, 5.0
+RESET_STEP, _FRESH, _PATIENCE = 0.02, 0.25, 5.0
 """Seconds in a reset: between targets, until a reading is too old to move by, and until a wait fails."""
-_RADIANS_A_METRE = 5.0
-"""How a reset weighs turns against distances, in its speed, leash and tolerance."""
-_RESET_LEASH, _FARTHEST, _MOST_TURNED = 0.05, 0.6, 2.0
 _ATTEMPTS = 3
 _log = logging.getLogger(__name__)
 
 
-class Franka:
-    """Takes the twin's commands, and gives the twin's state: the measured values, then the setpoints."""
+class Franka[Config: FrankaConfig](ABC):
+    """The hand, the faults and the resets. A subclass says how actions and resets move the arm's target."""
 
-    def __init__(self, config: FrankaConfig, arm: Arm, cameras: CameraSource, clock: Clock) -> None:
+    _unit: str
+    _reset_leash: float
+    """How far a reset's target may lead the arm, in that unit."""
+
+    def __init__(self, config: Config, arm: Arm, cameras: CameraSource, clock: Clock) -> None:
         self.spec = config.spec(cameras.specs)
         self._config, self._arm, self._cameras, self._clock = config, arm, cameras, clock
-        self._speeds = np.array([channel.high for channel in self.spec.action if channel.mode == "delta"])
+        self._axes = len(self.spec.action) - (config.grip is None)
         self._target: Array | None = None
         """None whenever the arm is not ours to move: before the first reset, and after a fault."""
         self._width, self._closed, self._fingers = OPEN, False, Fingers()
@@ -44,8 +46,7 @@ class Franka:
 
     def guarded_reset(self, seed: int, guard: ResetGuard) -> None:
         """One that fails ends the coming episode at once, so that the operator can mend the cause."""
-        spread = _padded(self._config.start_spread)
-        start = _padded(self._config.start) + spread * np.random.default_rng(seed).uniform(-1, 1, 6)
+        start = self._start(np.random.default_rng(seed))
         self._target, self._fingers = None, Fingers()
         try:
             self._go_to(self._within(guard.goal, start), guard)
@@ -62,17 +63,17 @@ class Franka:
 
     def observe(self) -> Observation:
         state, (images, captured_at) = self._watch(), self._cameras.read()
-        driven, axes = self._target is not None, len(self._speeds)
+        driven, axes = self._target is not None, self._axes
         measured, setpoint = (
-            [*state.pose[:axes]],
-            [*(state.pose if self._target is None else self._target)[:axes]],
+            [*state.position[:axes]],
+            [*(state.position if self._target is None else self._target)[:axes]],
         )
         if self._config.grip is None:
             measured.append(state.width)
             setpoint.append(self._width if driven or self._ended else state.width)
         return Observation(
             images,
-            np.array(measured + setpoint, np.float32),
+            np.array([*measured, *setpoint, *self._derived(state.position)], np.float32),
             self._config.instruction,
             min(state.captured_at, captured_at),
             self._ended or state.fault,
@@ -84,13 +85,10 @@ class Franka:
         state = self._watch()
         if self._target is None:
             return
-        axes = len(self._speeds)
-        tool, move = state.pose[:axes], action[:axes]
-        reach = self._config.leash * self._speeds + np.abs(move)
-        self._target[:axes] = np.clip(self._target[:axes] + move, tool - reach, tool + reach)
+        self._target = self._next_target(action[: self._axes], self._target, state.position)
         self._arm.move(self._target)
         if self._config.grip is None:
-            self._width = float(action[axes])
+            self._width = float(action[self._axes])
             closed = self._width <= _OPENS if self._closed else self._width < _CLOSES
             if closed != self._closed:
                 self._fingers.start(closed, state.width, self._clock.now())
@@ -100,6 +98,33 @@ class Franka:
     def close(self) -> None:
         with closing(self._cameras):
             self._arm.close()
+
+    @abstractmethod
+    def _next_target(self, action: Array, target: Array, position: Array) -> Array:
+        """Where the arm's part of an `action` takes the last `target`, with the arm at `position`."""
+
+    @abstractmethod
+    def _start(self, rng: np.random.Generator) -> Array:
+        """Draw the position in which an episode starts."""
+
+    @abstractmethod
+    def _require_near(self, here: Array, start: Array) -> None:
+        """Raise ArmError if the way is too long to be taken blindly."""
+
+    @abstractmethod
+    def _way_up(self, here: Array, start: Array) -> list[Array]:
+        """A reset goes straight up first: out of a hole, and over what lies about."""
+
+    @abstractmethod
+    def _length(self, change: Array) -> float:
+        """The size of a change of position, in the unit of `reset_speed` and `start_tolerance`."""
+
+    def _reset_target(self, wanted: Array, target: Array, guard: ResetGuard) -> Array:
+        return self._within(guard.clear, wanted, target)
+
+    def _derived(self, position: Array) -> Array:
+        """The state's channels after the setpoints."""
+        return np.zeros(0)
 
     def _watch(self) -> ArmState:
         state = self._arm.read()
@@ -113,30 +138,24 @@ class Franka:
     def _end(self, cause: str, detail: str) -> None:
         """Stop pushing, also after a reflex: a controller may keep its target. The hand keeps its grip."""
         if self._target is not None:
-            self._arm.move(self._arm.read().pose)
+            self._arm.move(self._arm.read().position)
         self._target, self._ended = None, cause
         _log.warning("The Franka stopped: %s", detail)
 
     def _within(self, check: Callable[..., Array], *poses: Array) -> Array:
         """The first of `poses`, as a guard's `check` allows it. That knows only the actions' axes."""
-        axes, fingers = len(self._speeds), [OPEN] * (self._config.grip is None)
+        axes, fingers = self._axes, [OPEN] * (self._config.grip is None)
         allowed = check(*(np.array([*pose[:axes], *fingers]) for pose in poses))
         return np.concatenate([allowed[:axes], poses[0][axes:]])
 
     def _go_to(self, start: Array, guard: ResetGuard) -> None:
         self._arm.engage()
-        here = self._wait(self._blocked_reason).pose
-        distance, turn = np.linalg.norm(here[:3] - start[:3]), np.linalg.norm(here[3:] - start[3:])
-        if not (distance <= _FARTHEST and turn <= _MOST_TURNED):
-            raise ArmError(
-                f"the tool is {distance:.2f} m and {turn:.1f} rad from its start; guide it nearer by hand"
-            )
+        self._require_near(self._wait(self._blocked_reason).position, start)
         self._width, self._closed = OPEN, self._config.grip is not None
         self._wait(self._work_hand)
-        self._target = here = self._wait(self._blocked_reason).pose.copy()
-        above = here.copy()
-        above[2] = max(here[2], start[2])  # Straight up first: out of a hole, and over what lies about.
-        self._travel(above, guard)
+        self._target = here = self._wait(self._blocked_reason).position.copy()
+        for waypoint in self._way_up(here, start):
+            self._travel(waypoint, guard)
         self._travel(start, guard)
 
     def _work_hand(self, state: ArmState) -> str:
@@ -146,31 +165,35 @@ class Franka:
     def _travel(self, goal: Array, guard: ResetGuard) -> None:
         assert self._target is not None
         config, origin = self._config, self._target
-        steps = max(1, math.ceil(_length(goal - origin) / (config.reset_speed * _STEP)))
+        steps = max(1, math.ceil(self._length(goal - origin) / (config.reset_speed * RESET_STEP)))
         step = waited = 0
         while True:
             state = self._wait(self._lateness)  # The target rests through a gap in the readings.
             if cause := self._blocked_reason(state):
                 raise ArmError(cause)
-            if step == steps and _length(goal - state.pose) <= config.start_tolerance:
+            short = self._length(goal - state.position)
+            if step == steps and short <= config.start_tolerance:
                 return
-            ahead = self._within(guard.clear, origin + (goal - origin) * (step + 1) / steps, self._target)
-            if step < steps and _length(ahead - state.pose) <= _RESET_LEASH:
-                step, waited, self._target = step + 1, 0, ahead
-            elif (waited := waited + 1) > _PATIENCE / _STEP:
-                raise ArmError(
-                    f"the tool stays {_length(goal - state.pose):.3f} m short of its start; "
-                    "is something in the way, or the controller inactive?"
-                )
+            wanted = origin + (goal - origin) * min(step + 1, steps) / steps
+            ahead = self._reset_target(wanted, self._target, guard)
+            if leashed := self._length(ahead - state.position) <= self._reset_leash:
+                self._target = ahead
+            if leashed and step < steps:
+                step, waited = step + 1, 0
+            elif (waited := waited + 1) > _PATIENCE / RESET_STEP:
+                advice = "is something in the way, or the controller inactive?"
+                if leashed and self._length(goal - self._target) > config.start_tolerance:
+                    advice = "its way there leaves the workspace, so guide it nearer by hand"
+                raise ArmError(f"the arm stays {short:.3f} {self._unit} short of its start; {advice}")
             self._arm.move(self._target)
-            self._clock.sleep_until(self._clock.now() + _STEP)
+            self._clock.sleep_until(self._clock.now() + RESET_STEP)
 
     def _wait(self, objection: Callable[[ArmState], str]) -> ArmState:
         deadline = self._clock.now() + _PATIENCE
         while cause := objection(state := self._arm.read()):
             if self._clock.now() > deadline:
                 raise ArmError(cause)
-            self._clock.sleep_until(self._clock.now() + _STEP)
+            self._clock.sleep_until(self._clock.now() + RESET_STEP)
         return state
 
     def _blocked_reason(self, state: ArmState) -> str:
@@ -186,11 +209,3 @@ class Franka:
         if not state.torque <= self._config.max_torque:
             return f"{state.torque:.1f} Nm on the tool, where max_torque is {self._config.max_torque:g}"
         return ""
-
-
-def _padded(pose: Sequence[float]) -> Array:
-    return np.pad(np.array(pose, float), (0, 6 - len(pose)))
-
-
-def _length(change: Array) -> float:
-    return float(max(np.linalg.norm(change[:3]), np.linalg.norm(change[3:]) / _RADIANS_A_METRE))

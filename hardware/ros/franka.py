@@ -1,42 +1,29 @@
-"""A Franka under franka_ros2, with crisp_controllers' Cartesian impedance controller."""
+"""A Franka under franka_ros2 and crisp_controllers, whose arm, hand and cameras are all ROS 2 topics."""
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any
 
-from robot_rl.core.errors import InputError, LinkError
 from robot_rl.core.protocols import Clock
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array
-from robot_rl.hardware.franka.arm import ArmError, ArmState
-from robot_rl.hardware.franka.robot import Franka
+from robot_rl.hardware.franka.cartesian import CartesianFranka
+from robot_rl.hardware.franka.joints import JointFranka
 from robot_rl.hardware.ros import franka_wire as wire
 from robot_rl.hardware.ros.cameras import TopicCameras, camera_specs
+from robot_rl.hardware.ros.franka_arm import RosArm
 from robot_rl.hardware.ros.node import Node
 from robot_rl.hardware.ros.streams import Stream, await_streams
 
-_ACTIVE = {"id": 3, "label": "active"}
-_BEST_EFFORT = 1
-"""A strict switch fails if one of its controllers is still active."""
-_DOUBT_S = 0.25
-"""A longer silence may be a reflex, which must not pass for a failed sensor and be discarded."""
-_REPEATS, _PAUSE_S = 6, 0.05
-"""A new publisher takes a moment to be heard."""
 
-
-class RosFranka(Franka):
-    """The `Robot` for a Franka whose arm, hand and cameras are all reached over ROS 2 topics."""
+class RosFranka(CartesianFranka):
+    """The `Robot` that takes moves of the tool."""
 
     def __init__(self, clock: Clock, **options: Any) -> None:
         config = wire.RosConfig.read(options)
-        with ExitStack() as stack:
-            node = stack.enter_context(closing(Node("franka_driver")))
-            arm, cameras = _Arm(node, clock, config), TopicCameras(node, clock, config.cameras)
-            self.streams = [*arm.streams, *cameras.streams.values()]
-            await_streams(self.streams, clock, config.patience)
-            super().__init__(config, arm, cameras, clock)
-            stack.pop_all()
+        arm, cameras, self.streams = _connect(_CartesianArm, config, clock)
+        super().__init__(config, arm, cameras, clock)
 
     @staticmethod
     def describe(**options: Any) -> RobotSpec:
@@ -44,103 +31,56 @@ class RosFranka(Franka):
         return config.spec(camera_specs(config.cameras))
 
 
-class _Arm:
-    _target: Callable[..., None] | None = None
-    _grip: Callable[..., None] | None = None
+class RosJointFranka(JointFranka):
+    """The `Robot` that takes joint angles."""
+
+    def __init__(self, clock: Clock, **options: Any) -> None:
+        config = wire.RosJointConfig.read(options)
+        arm, cameras, self.streams = _connect(_JointArm, config, clock)
+        super().__init__(config, arm, cameras, clock)
+
+    @staticmethod
+    def describe(**options: Any) -> RobotSpec:
+        config = wire.RosJointConfig.read(options)
+        return config.spec(camera_specs(config.cameras))
+
+
+def _connect[Config: wire.RosConfig | wire.RosJointConfig](
+    make_arm: Callable[[Node, Clock, Config], RosArm[Config]], config: Config, clock: Clock
+) -> tuple[RosArm[Config], TopicCameras, list[Stream[Any]]]:
+    with ExitStack() as stack:
+        node = stack.enter_context(closing(Node("franka_driver")))
+        arm, cameras = make_arm(node, clock, config), TopicCameras(node, clock, config.cameras)
+        await_streams(streams := [*arm.streams, *cameras.streams.values()], clock, config.patience)
+        stack.pop_all()
+    return arm, cameras, streams
+
+
+class _CartesianArm(RosArm[wire.RosConfig]):
+    _target_kind = wire.POSE
 
     def __init__(self, node: Node, clock: Clock, config: wire.RosConfig) -> None:
-        self._node, self._clock, self._config, topics = node, clock, config, config.topics
-        self._pose = Stream(node, clock, topics.pose, wire.POSE, partial(wire.read_pose, frame=config.frame))
-        self._joints = Stream(node, clock, topics.joints, wire.JOINTS, wire.read_joints)
-        self._force = Stream(node, clock, topics.wrench, wire.WRENCH, wire.read_force)
-        self._width = Stream(node, clock, topics.fingers, wire.JOINTS, wire.read_width)
-        self.streams: list[Stream[Any]] = [self._pose, self._joints, self._force, self._width]
-        self._commands = node.resolve(topics.target), node.resolve(topics.grip)
+        pose = Stream(node, clock, config.topics.pose, wire.POSE, partial(wire.read_pose, frame=config.frame))
+        joints = Stream(node, clock, config.topics.joints, wire.JOINTS, wire.read_joints)
+        super().__init__(node, clock, config, [pose, joints])
 
-    def read(self) -> ArmState:
-        for stream in self.streams:
-            stream.update()
-        # A reflex deactivates the hardware and every broadcaster with it. Their silence is its only sign.
-        heard = max(stream.captured_at for stream in (self._pose, self._joints, self._force))
-        silence = self._clock.now() - heard
-        fault = "reflex" * (silence > self._config.reflex_after)
-        doubt = "The arm has fallen silent" * (silence > _DOUBT_S)
-        captured_at = min(stream.captured_at for stream in self.streams)
-        return ArmState(
-            self._pose.value, self._width.value, self._force.value, captured_at, fault, doubt=doubt
-        )
+    def _target_fields(self, target: Array) -> dict[str, Any]:
+        return {"header": self._node.header(self._config.frame), "pose": wire.write_pose(target)}
 
-    def engage(self) -> None:
-        try:
-            if self.read().fault:
-                self._recover()
-            await_streams(self.streams, self._clock, self._config.patience)
-        except (InputError, LinkError) as error:
-            raise ArmError(str(error)) from error
-        self._advertise()
 
-    def move(self, pose: Array) -> None:
-        assert self._target
-        self._target(header=self._node.header(self._config.frame), pose=wire.write_pose(pose))
+class _JointArm(RosArm[wire.RosJointConfig]):
+    _target_kind = wire.JOINTS
 
-    def grip(self, closed: bool) -> None:
-        """crisp's adapter drops a command that comes while the fingers still move, so it needs repeats."""
-        assert self._grip
-        self._grip(data=[float(not closed)])
+    def __init__(self, node: Node, clock: Clock, config: wire.RosJointConfig) -> None:
+        joints = Stream(node, clock, config.topics.joints, wire.JOINTS, self._read_joints)
+        super().__init__(node, clock, config, [joints])
 
-    def close(self) -> None:
-        self._node.close()
+    def _read_joints(self, message: Any) -> Array:
+        joints = wire.read_joints(message)
+        self._names = wire.joint_names(message)
+        return joints
 
-    def _advertise(self) -> None:
-        node, topics = self._node, self._config.topics
-        for topic in self._commands:
-            if node.publishers(topic) > (self._target is not None):
-                raise ArmError(f"another node publishes on {topic}; stop it")
-            if not node.subscribers(topic):
-                raise ArmError(f"nobody listens on {topic}; start its controller")
-        if self._target is None:  # Only now, so that a dry run does not even advertise them.
-            self._target = node.publisher(topics.target, wire.POSE)
-            self._grip = node.publisher(topics.grip, wire.GRIP)
-
-    def _aim_at_the_arm(self) -> None:
-        """An inactive controller keeps the last target that it was sent, and goes there once it is active."""
-        self._advertise()
-        for _ in range(_REPEATS):
-            self.move(self.read().pose)
-            self._clock.sleep_until(self._clock.now() + _PAUSE_S)
-
-    def _recover(self) -> None:
-        node, recovery, patience = self._node, self._config.recovery, self._config.patience
-        if recovery.service:
-            self._aim_at_the_arm()
-            if not (reply := node.call(recovery.service, "std_srvs/srv/Trigger", patience)).success:
-                raise ArmError(f"{recovery.service} failed: {reply.message}")
-            return
-        if not node.act(recovery.action, "franka_msgs/action/ErrorRecovery", patience):
-            raise ArmError("the robot's error was not cleared; release the user stop, and look in Desk")
-        if not node.call(
-            f"{recovery.manager}/set_hardware_component_state",
-            "controller_manager_msgs/srv/SetHardwareComponentState",
-            patience,
-            name=recovery.hardware,
-            target_state=_ACTIVE,
-        ).ok:
-            raise ArmError(f"{recovery.manager} could not activate {recovery.hardware}")
-        # The broadcasters come first, since somebody may have moved the arm while they were silent.
-        broadcasters = [name for name in recovery.controllers if "broadcaster" in name]
-        if broadcasters:
-            self._activate(broadcasters)
-            await_streams(self.streams, self._clock, patience)
-        self._aim_at_the_arm()
-        self._activate([name for name in recovery.controllers if name not in broadcasters])
-
-    def _activate(self, controllers: list[str]) -> None:
-        manager = self._config.recovery.manager
-        if not self._node.call(
-            f"{manager}/switch_controller",
-            "controller_manager_msgs/srv/SwitchController",
-            self._config.patience,
-            activate_controllers=controllers,
-            strictness=_BEST_EFFORT,
-        ).ok:
-            raise ArmError(f"{manager} could not activate {', '.join(controllers)}")
+    def _target_fields(self, target: Array) -> dict[str, Any]:
+        """Without velocities, crisp's controller would keep those that the arm had when it was activated."""
+        fields = {"name": self._names, "position": target.tolist(), "velocity": [0.0] * len(target)}
+        return {"header": self._node.header(), **fields}

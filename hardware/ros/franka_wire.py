@@ -9,7 +9,7 @@ import numpy as np
 
 from robot_rl.core.types import Array
 from robot_rl.hardware.franka.arm import from_pose, to_pose
-from robot_rl.hardware.franka.config import FrankaConfig
+from robot_rl.hardware.franka.config import CartesianConfig, JointConfig
 from robot_rl.hardware.ros.cameras import TopicCamera
 
 POSE = "geometry_msgs/msg/PoseStamped"
@@ -17,17 +17,27 @@ WRENCH = "geometry_msgs/msg/WrenchStamped"
 JOINTS = "sensor_msgs/msg/JointState"
 GRIP = "std_msgs/msg/Float64MultiArray"
 """One number: 0 closes the hand and 1 opens it."""
+_Silence = Annotated[float, msgspec.Meta(ge=0.1, le=600)]
+_Patience = Annotated[float, msgspec.Meta(gt=0, le=3600)]
+_BROADCASTERS = "joint_state_broadcaster", "franka_robot_state_broadcaster"
+_ARM_JOINT = r"(?<!finger_)joint(\d)$"
 
 
-class Topics(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class JointTopics(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Where the driver reads the arm's state and publishes its targets."""
 
-    pose: str = "current_pose"
     joints: str = "franka_robot_state_broadcaster/measured_joint_states"
     wrench: str = "franka_robot_state_broadcaster/external_wrench_in_base_frame"
     fingers: str = "franka_gripper/joint_states"
-    target: str = "target_pose"
+    target: str = "target_joint"
     grip: str = "gripper/gripper_position_controller/commands"
+
+
+class Topics(JointTopics, frozen=True):
+    """The same for the Cartesian driver, which reads and sends poses."""
+
+    pose: str = "current_pose"
+    target: str = "target_pose"
 
 
 class Recovery(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -36,25 +46,36 @@ class Recovery(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     action: str = "action_server/error_recovery"
     manager: str = "controller_manager"
     hardware: str = "FrankaHardwareInterface"
-    controllers: tuple[str, ...] = (
-        "joint_state_broadcaster",
-        "franka_robot_state_broadcaster",
-        "pose_broadcaster",
-        "cartesian_impedance_controller",
-    )
+    controllers: tuple[str, ...] = (*_BROADCASTERS, "pose_broadcaster", "cartesian_impedance_controller")
     service: str = ""
     """A std_srvs Trigger that does it all instead."""
 
 
-class RosConfig(FrankaConfig, frozen=True, kw_only=True):
+class JointRecovery(Recovery, frozen=True):
+    """The same, with the joint-space driver's controllers."""
+
+    controllers: tuple[str, ...] = (*_BROADCASTERS, "joint_impedance_controller")
+
+
+class RosConfig(CartesianConfig, frozen=True, kw_only=True):
     """Adds the ROS names that the driver uses, and how many seconds of silence it puts up with."""
 
     cameras: dict[str, TopicCamera] = {}
     topics: Topics = Topics()
     frame: str = "base"
     recovery: Recovery = Recovery()
-    reflex_after: Annotated[float, msgspec.Meta(ge=0.1, le=600)] = 1.0
-    patience: Annotated[float, msgspec.Meta(gt=0, le=3600)] = 20.0
+    reflex_after: _Silence = 1.0
+    patience: _Patience = 20.0
+
+
+class RosJointConfig(JointConfig, frozen=True, kw_only=True):
+    """The same in joint space."""
+
+    cameras: dict[str, TopicCamera] = {}
+    topics: JointTopics = JointTopics()
+    recovery: JointRecovery = JointRecovery()
+    reflex_after: _Silence = 1.0
+    patience: _Patience = 20.0
 
 
 def write_pose(pose: Array) -> dict[str, Any]:
@@ -86,7 +107,12 @@ def read_force(message: Any) -> float:
 
 
 def read_joints(message: Any) -> Array:
-    return _positions(message, r"(?<!finger_)joint(\d)$", 7)
+    return _positions(message, _ARM_JOINT, 7)
+
+
+def joint_names(message: Any) -> list[str]:
+    """Those of the arm's joints, in the order of `read_joints`."""
+    return sorted((name for name in message.name if re.search(_ARM_JOINT, name)), key=lambda name: name[-1])
 
 
 def read_width(message: Any) -> float:

@@ -37,6 +37,9 @@ class Plant(SimFranka):
         self._setpoint[: self._cell.axes] = pose[: self._cell.axes]
         self._cell.data.ctrl[:7] = self._cell.ik.solve(pose, self._cell.data.ctrl[:7])
 
+    def aim_joints(self, joints: Array) -> None:
+        self._cell.data.ctrl[:7] = joints
+
     def grip(self, closed: bool) -> None:
         if self.task.controls.grip is None:
             self._cell.data.ctrl[7:9] = 0.0 if closed else OPEN / 2

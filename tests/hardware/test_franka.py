@@ -1,4 +1,4 @@
-"""What both Franka drivers share, on an arm that is a few lines of arithmetic."""
+"""The Cartesian Franka, and what it shares with the joint-space one, on an arm of a few lines."""
 
 import numpy as np
 import pytest
@@ -17,8 +17,8 @@ from robot_rl.core.plugins import construct
 from robot_rl.core.resets import ResetLimits
 from robot_rl.core.spec import require_match
 from robot_rl.hardware.franka.arm import ArmState, from_pose, to_pose
-from robot_rl.hardware.franka.config import FrankaConfig
-from robot_rl.hardware.franka.robot import Franka
+from robot_rl.hardware.franka.cartesian import CartesianFranka
+from robot_rl.hardware.franka.config import CartesianConfig
 from robot_rl.recipes.loader import load_recipe
 from tests.fakes import Operator, Recorder, floats
 
@@ -61,7 +61,7 @@ class NoCameras:
 
 
 def franka(arm, **options):
-    return Franka(FrankaConfig.read(options), arm, NoCameras(), arm.clock)
+    return CartesianFranka(CartesianConfig.read(options), arm, NoCameras(), arm.clock)
 
 
 def ready(**options):
@@ -102,7 +102,7 @@ def test_the_shipped_bundle_fits_each_recipe(name):
 )
 def test_bad_options_are_named(options, complaint):
     with pytest.raises(InputError, match=complaint):
-        FrankaConfig.read(options)
+        CartesianConfig.read(options)
 
 
 def test_nothing_is_sent_before_the_first_reset_or_in_a_dry_run():

@@ -1,4 +1,4 @@
-"""The franky driver, with the real franky and libfranka, against franky-sim."""
+"""The franky drivers, with the real franky and libfranka, against franky-sim."""
 
 import os
 import sys
@@ -11,7 +11,13 @@ import pytest
 from robot_rl.core.clock import RealtimeClock
 from robot_rl.core.errors import InputError
 from robot_rl.hardware.franka.direct import DirectFranka
-from tests.ros.franky_bench import drive, follow_loop, franka_on_simulator
+from tests.ros.franky_bench import (
+    drive,
+    follow_loop,
+    follow_swing,
+    franka_on_simulator,
+    joint_franka_on_simulator,
+)
 from tests.ros.isolation import peer, run_cases
 
 STILL = np.zeros((30, 3))
@@ -55,6 +61,20 @@ def case_it_waits_for_a_reset_follows_grips_and_recovers_from_a_reflex(tmp_path)
         seen = drive(robot, simulator, [[0, 0.003, 0]] * 15, 0.08)[-1]
         assert not seen.ended
         assert seen.state[:4] == pytest.approx([0.35, 0.045, 0.42, 0.08], abs=0.012)
+
+
+def case_in_joint_space_it_follows_at_15_hz_and_does_not_go_back_after_a_reflex(tmp_path):
+    start = np.array([0, -0.785, 0, -2.356, 0, 1.571, 0.785])
+    with joint_franka_on_simulator(tmp_path, start=start.tolist(), reset_speed=1.0) as (robot, simulator):
+        robot.reset(0)
+        path, states = follow_swing(robot, simulator, radians=0.3, seconds=1.4)
+        assert abs(states[:, :7] - path).mean() < 0.06 and (np.ptp(states[:, :7], axis=0) > 0.2).all()
+
+        simulator.reflex()
+        assert drive(robot, simulator, [start + 0.15] * 3, 0.08)[-1].ended == "reflex"
+        robot.reset(1)
+        seen = robot.observe()
+        assert not seen.ended and seen.state[:7] == pytest.approx(start, abs=0.08)
 
 
 def case_a_tool_is_grasped_once_and_only_the_control_thread_has_libfrankas_priority(tmp_path, monkeypatch):

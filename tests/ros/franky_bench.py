@@ -1,4 +1,4 @@
-"""A simulated Franka that speaks libfranka's protocol, and a trajectory for the driver to follow on it."""
+"""A simulated Franka that speaks libfranka's protocol, and trajectories for the drivers to follow on it."""
 
 import math
 import subprocess
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from robot_rl.hardware.franka.direct import DirectFranka
+from robot_rl.hardware.franka.direct import DirectFranka, DirectJointFranka
 from tests.ros.isolation import peer, require_isolation
 
 
@@ -46,12 +46,20 @@ class Simulator:
         self._process.wait()
 
 
-@contextmanager
 def franka_on_simulator(folder, **more):
     options = {"rate_hz": 30, "speed": 0.01, "start": [0.35, 0.0, 0.42], "reset_speed": 0.2} | more
+    return _on_simulator(DirectFranka, folder, options)
+
+
+def joint_franka_on_simulator(folder, **options):
+    return _on_simulator(DirectJointFranka, folder, options)
+
+
+@contextmanager
+def _on_simulator(driver, folder, options):
     with (
         closing(Simulator(folder)) as simulator,
-        closing(DirectFranka(simulator, host="127.0.0.1", realtime_kernel=False, **options)) as robot,
+        closing(driver(simulator, host="127.0.0.1", realtime_kernel=False, **options)) as robot,
     ):
         yield robot, simulator
 
@@ -74,3 +82,12 @@ def follow_loop(robot, clock, radius, seconds):
     origin = drive(robot, clock, np.zeros((10, 3)), 0.08)[-1].state[4:7]
     reached = [seen.state[:3] for seen in drive(robot, clock, np.diff(path, axis=0), 0.08)]
     return np.linalg.norm(reached - (origin + path[1:]), axis=1)
+
+
+def follow_swing(robot, clock, radians, seconds):
+    """Each joint goes out by so many `radians` and back. Returns the commands and each tick's last state."""
+    phases = np.linspace(0, 2 * np.pi, round(seconds * robot.spec.rate_hz) + 1)[1:]
+    origin = robot.observe().state[8:15]
+    drive(robot, clock, [origin] * 5, 0.08)
+    path = origin + radians * np.outer((1 - np.cos(phases)) / 2, [1, 1, -1, 1, -1, 1, 1])
+    return path, np.array([seen.state for seen in drive(robot, clock, path, 0.08)])

@@ -67,6 +67,13 @@ def test_its_arguments_reach_the_recipe(name, tmp_path):
         assert recipe.safety.dry_run and recipe.robot.options["host"] == "127.0.0.1"
 
 
+@pytest.mark.parametrize(("name", "recipe"), [("franka", "franka-joints-ros"), ("sim", "franka-joints-twin")])
+def test_the_frankas_files_take_its_joint_space_recipes(name, recipe):
+    for node in launch(name, recipe=recipe)[0]:
+        loaded = read_parameters(PARAMETERS[node.executable], node.parameters).load_recipe()
+        assert loaded.attended and loaded.describe_robot().action[0].name == "joint1"
+
+
 def test_the_default_of_dry_run_does_not_undo_a_recipes():
     [node], _ = launch("franka", flags="--safety.dry-run true")
     assert read_parameters(ActorParameters, node.parameters).load_recipe().safety.dry_run

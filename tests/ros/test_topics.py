@@ -1,4 +1,4 @@
-"""The ROS driver and the twin, through real rclpy and DDS. They share a process, and a clock that is told."""
+"""The ROS drivers and the twin, through real rclpy and DDS. They share a process and a told clock."""
 
 import array
 import io
@@ -61,9 +61,9 @@ class TwinNode(Node):
 class Cell(LockstepClock):
     """While the driver sleeps, the twin hears its commands, moves and reports."""
 
-    def __init__(self):
+    def __init__(self, name="franka-twin", options=OPTIONS):
         super().__init__()
-        self.recipe = load_recipe("franka-twin", {"robot.options": OPTIONS})
+        self.name, self.options, self.recipe = name, options, load_recipe(name, {"robot.options": options})
         self.node, self.stack, self._filmed = TwinNode(), ExitStack(), -1.0
         self.twin = Twin(self.node, self.recipe, "robot_rl.sim.pick:Pick")
 
@@ -78,7 +78,7 @@ class Cell(LockstepClock):
             self.twin.report_cameras()
 
     def open(self, **options):
-        recipe = load_recipe("franka-twin", {"robot.options": OPTIONS | options})
+        recipe = load_recipe(self.name, {"robot.options": self.options | options})
         return self.stack.enter_context(closing(recipe.robot(self)))
 
     def episode(self, robot, ticks, at=None, dry_run=False):
@@ -288,6 +288,52 @@ def case_franka_ros2_is_recovered_in_its_makers_order(cell, monkeypatch, caplog)
         ("controller_manager/set_hardware_component_state", active),
         ("controller_manager/switch_controller", {"activate_controllers": ["impedance"], "strictness": 1}),
     ]
+
+
+def case_in_joint_space_it_follows_holds_and_recovers_without_the_old_target(monkeypatch):
+    def call(node, name, kind, patience, /, **fields):
+        activated.extend(fields.get("activate_controllers", []))
+        if "joint_impedance_controller" in activated:
+            kept.append(cell.twin._kept)
+            cell.twin.set_reflex(False)
+        return SimpleNamespace(ok=True)
+
+    def push(ticks):
+        for _ in range(ticks):
+            robot.command(floats(*start + 0.05, 0))
+            cell.sleep_until(cell.now() + 1 / 15)
+        return robot.observe()
+
+    require_isolation()
+    apart = {  # The other cases' twin is still there.
+        "topics": {name: f"other/{name}" for name in ("joints", "wrench", "fingers", "grip")},
+        "cameras": {name: {"topic": f"other/{name}"} for name in ("front", "wrist")},
+    }
+    cell, heard, activated, kept = Cell("franka-joints-twin", OPTIONS | apart), [], [], []
+    monkeypatch.setattr(Node, "now", lambda _: 1000 + cell.now())
+    monkeypatch.setattr(Node, "act", lambda *_: True)
+    monkeypatch.setattr(Node, "call", call)
+    plant, start = cell.twin.plant, cell.twin.plant.joints() + 0.03
+    cell.node.edits["other/joints"] = lambda f: f | {key: f[key][::-1] for key in ("name", "position")}
+    with cell.stack, closing(cell.node):
+        recovery = {"service": "", "controllers": ["joint_impedance_controller"]}
+        robot = cell.open(start=start.tolist(), recovery=recovery)
+        assert cell.node.publishers("target_joint") == 0
+        cell.node.subscribe("target_joint", wire.JOINTS, heard.append)
+        robot.reset(0)
+        seen = push(22)
+        assert plant.joints() == pytest.approx(start + 0.05, abs=3e-3)
+        assert seen.state[[*range(8), -3, -2, -1]] == pytest.approx(
+            [*plant.joints(), 0, *plant.pose()[:3]], abs=3e-3
+        )
+        assert (heard[-1].name[0], list(heard[-1].velocity)) == ("panda_joint1", [0.0] * 7)
+
+        cell.twin.set_reflex(True)
+        start += 0.1
+        assert (push(5).busy, push(12).ended) == ("The arm has fallen silent", "reflex")
+        stopped = plant.joints().copy()
+        robot.reset(0)
+        assert kept == [pytest.approx(stopped, abs=3e-3)] and not robot.observe().ended
 
 
 def case_the_twin_keeps_off_topics_that_may_be_a_real_robots(cell):
