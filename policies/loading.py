@@ -1,12 +1,14 @@
 """Policies as PyTorch networks, to and from the parts of a bundle."""
 
 import msgspec
+import torch
 from torch import nn
 
 from robot_rl.core.errors import needs_lerobot
 from robot_rl.core.protocols import Policy
 from robot_rl.data.bundle import Bundle, Part
 from robot_rl.policies.compact_vla.model import CompactVLA, VLAConfig
+from robot_rl.policies.devices import CPU, Device
 from robot_rl.policies.encoders.fitted import FittedEncoder
 from robot_rl.policies.encoders.keypoints import KeypointEncoder
 from robot_rl.policies.fast_path.controller import load_controller
@@ -53,11 +55,11 @@ def load_whole(bundle: Bundle, fresh: ResidualConfig | None = None) -> WholePoli
 
 
 def load_vla(bundle: Bundle, device: str = "auto", compile: bool = True) -> Policy:
-    """The bundle's base policy, of any kind. The small ones are quickest as they are, on the CPU."""
+    """The bundle's base policy, of any kind. An MLP runs inside the tick, so it stays on the CPU."""
     if bundle.kind("vla") == MLP:
         return load_mlp(bundle)
     if bundle.kind("vla") != LEROBOT:
-        return load_compact(bundle)
+        return load_compact(bundle).to(Device.named(device).where)
     with needs_lerobot("this policy"):
         from robot_rl.policies.lerobot.policy import LeRobotPolicy
     return LeRobotPolicy(bundle, device, compile)
@@ -88,12 +90,12 @@ def fitted_part(encoder: FittedEncoder) -> Part:
     return Part(FITTED, msgspec.to_builtins(encoder.config), weights_of(encoder) | units)
 
 
-def load_fitted(bundle: Bundle) -> FittedEncoder:
+def load_fitted(bundle: Bundle, device: torch.device = CPU) -> FittedEncoder:
     part, config = bundle.part(FITTED, FITTED, FittedConfig)
     encoder = FittedEncoder(bundle.spec, config)
     encoder.units = load_fitted_encoder(bundle).units
     load_weights(encoder, {name: part.weights[name] for name in part.weights.keys() - encoder.units.arrays()})
-    return encoder
+    return encoder.to(device)
 
 
 def _load_keypoints(bundle: Bundle) -> KeypointEncoder:

@@ -8,6 +8,7 @@ from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from robot_rl.core.types import LabelledEpisode
+from robot_rl.policies.devices import device_of, noise_like, to_device
 from robot_rl.policies.layers import mlp
 from robot_rl.reward_models.backbones.base import balance
 from robot_rl.reward_models.training.pairs import Pairs
@@ -42,8 +43,9 @@ class Head(nn.Module):
     def fit(self, episodes: Sequence[LabelledEpisode], steps: int, noise: float) -> None:
         embeddings = torch.from_numpy(np.concatenate([e.embeddings for e in episodes], dtype=np.float32))
         if not self.scale.any():
-            self.centre[:] = embeddings.mean(0)
-            self.scale[:] = _LENGTH * balance(embeddings, self._groups)
+            self.centre.copy_(embeddings.mean(0))
+            self.scale.copy_(_LENGTH * balance(embeddings, self._groups))
+        embeddings = to_device(embeddings, device_of(self))
         losses = _Losses(episodes, (embeddings - self.centre) * self.scale, self._own, noise)
         optimiser = torch.optim.AdamW(self.parameters(), 2e-3, weight_decay=0.05, fused=True)
         for step in range(steps):
@@ -54,7 +56,7 @@ class Head(nn.Module):
 
 
 class _Losses:
-    """The losses of one fit, each on a fresh batch."""
+    """The losses of one fit, each on a fresh batch. Rows are drawn on the CPU, wherever `inputs` are."""
 
     def __init__(
         self, episodes: Sequence[LabelledEpisode], inputs: torch.Tensor, own: int, noise: float
@@ -81,27 +83,31 @@ class _Losses:
     def progress_loss(self, net: nn.Module) -> torch.Tensor:
         pairs = torch.cat([source.draw(_BATCH // len(self._pairs)) for source in self._pairs], dim=1)
         rows = torch.cat([pairs.flatten(), _some(self._capped, _BATCH // 2)])
-        inputs = self._inputs[rows]
+        inputs = self._inputs[self._sent(rows)]
         # Now and then the episode seems to have begun at any frame, as a reversed video does.
         moved = _rows(torch.rand(len(rows)) < 0.25)
-        others = self._inputs[torch.randint(len(self._inputs), moved.shape)]
-        inputs[moved, self._own :] = others[:, : inputs.shape[1] - self._own]
+        others = self._inputs[self._sent(torch.randint(len(self._inputs), moved.shape))]
+        inputs[self._sent(moved), self._own :] = others[:, : inputs.shape[1] - self._own]
         logits, capped = net(self._jitter(inputs, _SMOOTHER))[:, 0].tensor_split([pairs.numel()])
-        logits, wanted = logits.view(pairs.shape), self._progress[pairs]
+        logits, wanted = logits.view(pairs.shape), self._sent(self._progress[pairs])
         change = (logits.sigmoid().diff(dim=0) - wanted.diff(dim=0)).square().mean()
-        excess = (capped.sigmoid() - self._ceiling[rows[pairs.numel() :]]).relu().square().sum() / _BATCH
+        ceiling = self._sent(self._ceiling[rows[pairs.numel() :]])
+        excess = (capped.sigmoid() - ceiling).relu().square().sum() / _BATCH
         return binary_cross_entropy_with_logits(logits, wanted) + change + 4 * excess
 
     def done_loss(self, net: nn.Module) -> torch.Tensor:
         rows = torch.cat([_some(kind, _BATCH) for kind in self._kinds])
-        inputs = self._jitter(self._inputs[rows, : self._own])
+        inputs = self._jitter(self._inputs[self._sent(rows), : self._own])
         # It must not fire on what it has never seen: features shuffled between frames are not done.
-        strange = inputs.gather(0, torch.randint(len(inputs), (_BATCH, self._own)))
-        wanted = torch.cat([self._done[rows], torch.zeros(_BATCH)])
+        strange = inputs.gather(0, self._sent(torch.randint(len(inputs), (_BATCH, self._own))))
+        wanted = self._sent(torch.cat([self._done[rows], torch.zeros(_BATCH)]))
         return binary_cross_entropy_with_logits(net(torch.cat([inputs, strange]))[:, 0], wanted)
 
     def _jitter(self, inputs: torch.Tensor, times: float = 1.0) -> torch.Tensor:
-        return inputs + times * self._noise * torch.randn_like(inputs)
+        return inputs + times * self._noise * noise_like(inputs)
+
+    def _sent(self, drawn: torch.Tensor) -> torch.Tensor:
+        return to_device(drawn, self._inputs.device)
 
 
 def _rows(chosen: torch.Tensor) -> torch.Tensor:

@@ -36,12 +36,13 @@ def settings_of(bundle: Bundle) -> RewardSettings:
     return bundle.part("reward", _KIND, RewardSettings)[1]
 
 
-def reward_of(bundle: Bundle) -> RewardModel:
+def reward_of(bundle: Bundle, device: str = "auto") -> RewardModel:
     part, settings = bundle.part("reward", _KIND, RewardSettings)
     backbone = Bundle(
         spec_of(bundle), {name: p for name, p in bundle.parts.items() if name == settings.backbone}
     )
-    model = (OneShot if settings.model == "one_shot" else ProgressModel)(backbone, settings.backbone)
+    kind = OneShot if settings.model == "one_shot" else ProgressModel
+    model = kind(backbone, settings.backbone, device=device)
     model.load_weights(part.weights)
     return model
 
@@ -51,7 +52,7 @@ def spec_of(bundle: Bundle) -> RobotSpec:
     return _through(bundle.spec, settings_of(bundle).cameras)
 
 
-def load_reward(bundle: Bundle, folder: str) -> RewardModel:
+def load_reward(bundle: Bundle, folder: str, device: str = "auto") -> RewardModel:
     """For a recipe: start from the reward model in `folder`, on the robot that `bundle` describes."""
     trained = Bundle.load(Path(folder))
     settings = settings_of(trained)
@@ -62,7 +63,7 @@ def load_reward(bundle: Bundle, folder: str) -> RewardModel:
         and len({b.parts[name].version if name in b.parts else "" for b in (trained, bundle)}) > 1
     ):
         raise InputError(f"the reward model in {folder} was trained on another encoder than the bundle's")
-    return reward_of(trained)
+    return reward_of(trained, device)
 
 
 def _through(spec: RobotSpec, cameras: Sequence[str]) -> RobotSpec:

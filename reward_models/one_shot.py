@@ -9,6 +9,7 @@ from robot_rl.core.errors import InputError
 from robot_rl.core.protocols import Embedder
 from robot_rl.core.types import Array, Images, LabelledEpisode
 from robot_rl.data.bundle import Bundle
+from robot_rl.policies.devices import Device
 from robot_rl.policies.layers import load_weights, weights_of
 from robot_rl.reward_models.backbones.base import ENCODER, balance, describe, open_backbone, own_backbone
 from robot_rl.reward_models.training.targets import steady_progress
@@ -21,9 +22,10 @@ _DONE_AT, _DONE_WITHIN = 0.85, 0.03
 class OneShot:
     """A `RewardModel` that places a frame among 11 of the reference's, by kernel ridge regression."""
 
-    def __init__(self, bundle: Bundle, backbone: str = ENCODER) -> None:
+    def __init__(self, bundle: Bundle, backbone: str = ENCODER, device: str = "auto") -> None:
+        """Only a pretrained backbone is worth the `device`."""
         backbone = own_backbone(backbone, bundle)
-        self._backbone = open_backbone(backbone, bundle)
+        self._backbone = open_backbone(backbone, bundle, Device.named(device).where)
         self._reference = _Reference(sum(self._backbone.groups))
         self.slow = self._backbone.slow
         self.settings = describe("one_shot", backbone, bundle)

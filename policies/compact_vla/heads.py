@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from robot_rl.core.errors import needs_lerobot
+from robot_rl.policies.devices import noise_like, to_device
 from robot_rl.policies.layers import mlp
 
 _FLOW_STEPS = 10
@@ -50,8 +51,8 @@ class FlowHead(nn.Module):
         The network f predicts the clean chunk. Actions are scaled to about -1..1.
         """
         # Mostly noisy: there the observation has to decide the chunk.
-        time = torch.rand(*chunks.shape[:-2], 1) ** 0.25
-        noisy = chunks.lerp(torch.randn_like(chunks), time[..., None])
+        time = to_device(torch.rand(*chunks.shape[:-2], 1) ** 0.25, chunks.device)
+        noisy = chunks.lerp(noise_like(chunks), time[..., None])
         return (self(inputs, noisy, time) - chunks).square().mean(dim=-1)
 
     def sample(
@@ -69,9 +70,9 @@ class FlowHead(nn.Module):
         g is LeRobot's guidance weight. W is 1 on the row's `frozen` ticks, which will have run before the
         chunk arrives, and decays to 0 by the prefix's end.
         """
-        chunks = torch.randn(len(inputs), *self._shape)
+        chunks = to_device(torch.randn(len(inputs), *self._shape), inputs.device)
         for time in torch.linspace(1, 1 / _FLOW_STEPS, _FLOW_STEPS).tolist():
-            velocities = (chunks - self(inputs, chunks, torch.full((len(inputs), 1), time))) / time
+            velocities = (chunks - self(inputs, chunks, inputs.new_full((len(inputs), 1), time))) / time
             for row, prefix in enumerate(prefixes):
                 if prefix is not None:
                     free = velocities[row : row + 1].clone()

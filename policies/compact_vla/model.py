@@ -12,6 +12,7 @@ from robot_rl.core.limits import MAX_CHUNK_TICKS
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Query, Timing
 from robot_rl.policies.compact_vla.heads import FlowHead, RegressionHead
+from robot_rl.policies.devices import device_of, to_device
 from robot_rl.policies.encoders.keypoints import KeypointEncoder
 from robot_rl.policies.normaliser import Normaliser
 
@@ -41,6 +42,15 @@ class CompactVLA:
             inputs, config.hidden, config.chunk, actions
         )
 
+    def to(self, device: torch.device) -> "CompactVLA":
+        self.encoder.to(device)
+        self.head.to(device)
+        return self
+
+    def tensor(self, array: Array) -> torch.Tensor:
+        """On this policy's device."""
+        return to_device(array, device_of(self.head))
+
     def head_input(self, features: torch.Tensor, state: Array, future: Array, lead: Array) -> torch.Tensor:
         """All are broadcast to the shape of `future`, so one encoding serves many offsets."""
         normaliser, state, rows = self.normaliser, np.broadcast_to(state, future.shape), future.shape[:-1]
@@ -48,14 +58,14 @@ class CompactVLA:
         if self.config.knows_lead:
             parts.append(np.broadcast_to(lead / 4 - 1, rows)[..., None])
         fused = features[..., : self.encoder.config.features].expand(*rows, -1)
-        return torch.cat([fused, torch.from_numpy(np.concatenate(parts, axis=-1, dtype=np.float32))], dim=-1)
+        return torch.cat([fused, self.tensor(np.concatenate(parts, axis=-1, dtype=np.float32))], dim=-1)
 
     @torch.no_grad()
     def predict(self, queries: Sequence[Query]) -> Array:
         frames = np.stack([self.encoder.pictures(query.observation.images) for query in queries])
         bags = self.encoder.bag_of_words([query.observation.instruction for query in queries])
         inputs = self.head_input(
-            self.encoder(torch.from_numpy(frames), bags),
+            self.encoder(self.tensor(frames), bags),
             np.stack([query.observation.state for query in queries]),
             np.stack([query.future_state for query in queries]),
             np.array([query.lead for query in queries]),
@@ -65,9 +75,9 @@ class CompactVLA:
             chunks = self.head.sample(inputs, prefixes, [query.frozen for query in queries])
         else:
             chunks = self.head(inputs)
-        return self.normaliser.command(chunks.clamp(-1, 1).numpy())
+        return self.normaliser.command(chunks.clamp(-1, 1).cpu().numpy())
 
     def _prefix(self, query: Query) -> torch.Tensor | None:
         if query.committed is None:
             return None
-        return torch.from_numpy(self.normaliser.action(query.committed[: self.config.chunk]))
+        return self.tensor(self.normaliser.action(query.committed[: self.config.chunk]))

@@ -10,6 +10,7 @@ from torch import nn
 from robot_rl.core.types import Array
 from robot_rl.data.bundle import FolderPart, Part
 from robot_rl.policies.compact_vla.model import CompactVLA
+from robot_rl.policies.devices import noise_like
 from robot_rl.policies.imitation.batches import ImitationBatch
 from robot_rl.policies.loading import vla_bundle
 
@@ -28,13 +29,14 @@ class TrainableCompactVLA:
 
     def losses(self, batch: ImitationBatch) -> dict[str, torch.Tensor]:
         vla, points = self._vla, self._keypoints(batch)
-        features = vla.encoder.fuse(points + self._noise * torch.randn_like(points))
+        features = vla.encoder.fuse(points + self._noise * noise_like(points))
         leads = np.arange(batch.futures.shape[1])
         inputs = vla.head_input(features[:, None], batch.states, batch.futures, leads)
-        errors = vla.head.errors(inputs, torch.from_numpy(vla.normaliser.action(batch.actions)))
-        losses = {"action_loss": errors[torch.from_numpy(batch.valid)].mean()}
+        errors = vla.head.errors(inputs, vla.tensor(vla.normaliser.action(batch.actions)))
+        valid = vla.tensor(np.flatnonzero(batch.valid))  # A mask would make the host wait for its count.
+        losses = {"action_loss": errors.flatten().index_select(0, valid).mean()}
         if batch.data.aux_targets is not None:
-            aux_targets = torch.from_numpy(batch.data.aux_targets[batch.rows])
+            aux_targets = vla.tensor(batch.data.aux_targets[batch.rows])
             losses["hint_loss"] = (features[:, : aux_targets.shape[1]] - aux_targets).abs().mean()
         return losses
 
@@ -60,4 +62,4 @@ class TrainableCompactVLA:
                 [encoder.pictures({n: f[i] for n, f in seen.items()}) for i in range(len(rows))]
             )
         bags = encoder.bag_of_words([data.instructions[row] for row in rows])
-        return encoder.keypoints(torch.from_numpy(frames), bags)
+        return encoder.keypoints(self._vla.tensor(frames), bags)

@@ -5,6 +5,7 @@ from torch import nn
 
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Images
+from robot_rl.policies.devices import device_of, to_device
 from robot_rl.policies.encoders.keypoints import convolution, spatial_softmax
 from robot_rl.policies.encoders.language import BUCKETS, hashed
 from robot_rl.policies.layers import mlp
@@ -40,7 +41,7 @@ class FittedEncoder(nn.Module):
 
     def untrained(self) -> "FittedEncoder":
         """One with new weights, and this one's units and role."""
-        other = FittedEncoder(self.spec, self.config)
+        other = FittedEncoder(self.spec, self.config).to(device_of(self))
         other.units = self.units
         other.drives.copy_(self.drives)
         other.fits.copy_(self.fits)
@@ -58,8 +59,9 @@ class FittedEncoder(nn.Module):
 
     @torch.inference_mode()
     def encode_all(self, pictures: Array, instruction: str) -> Array:
-        bag = torch.tensor(hashed(instruction))[None]
-        return torch.cat([self(some, bag) for some in torch.from_numpy(pictures).split(64)]).numpy()
+        device = device_of(self)
+        bag, batches = to_device(hashed(instruction)[None], device), torch.from_numpy(pictures).split(64)
+        return torch.cat([self(to_device(some, device), bag) for some in batches]).cpu().numpy()
 
     def summarise(self, features: torch.Tensor, state: torch.Tensor) -> torch.Tensor:
         """`state` is in `units`. The summary starts with the offsets to the next event and to the end."""
@@ -69,8 +71,9 @@ class FittedEncoder(nn.Module):
     @torch.inference_mode()
     def read(self, features: Array, state: Array) -> tuple[Array, Array]:
         """The summary, and the head's action in `units`."""
-        summary = self.summarise(torch.tensor(features), torch.from_numpy(self.units.state(state)))
-        return summary.numpy(), self.units.bound(self.head(summary).numpy())
+        inputs = torch.tensor(features), self.units.state(state)
+        summary = self.summarise(*(to_device(each, device_of(self)) for each in inputs))
+        return summary.cpu().numpy(), self.units.bound(self.head(summary).cpu().numpy())
 
 
 class _Camera(nn.Module):

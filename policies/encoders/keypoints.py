@@ -9,6 +9,7 @@ from torch import nn
 
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Images
+from robot_rl.policies.devices import device_of, to_device
 from robot_rl.policies.encoders.language import bag_of_words
 from robot_rl.policies.layers import mlp
 from robot_rl.policies.parts import HIDDEN, LANGUAGE, KeypointConfig
@@ -33,7 +34,8 @@ class KeypointEncoder(nn.Module):
         return self.config.pictures(self.spec, images)
 
     def bag_of_words(self, instructions: Sequence[str]) -> torch.Tensor:
-        return torch.tensor(np.stack([bag_of_words(self.config.vocabulary, each) for each in instructions]))
+        bags = np.stack([bag_of_words(self.config.vocabulary, each) for each in instructions])
+        return to_device(bags, device_of(self))
 
     def forward(self, frames: torch.Tensor, bags: torch.Tensor) -> torch.Tensor:
         """The fused features, then the keypoints. `frames` is uint8, (batch, cameras, height, width, 3).
@@ -71,7 +73,7 @@ def spatial_softmax(maps: torch.Tensor) -> torch.Tensor:
     With p = softmax(2 m) over positions x in -1..1, they are 2 E[x], 2 √Var[x] and logsumexp(2 m) / 10.
     The centres are the spatial softmax of Levine and Finn (2016).
     """
-    grid = _grid(*maps.shape[2:]).to(maps.device)
+    grid = _grid(*maps.shape[2:], maps.device)
     logits = 2 * maps.flatten(2)
     attention = logits.softmax(dim=2)
     centre = attention @ grid
@@ -87,8 +89,8 @@ def _pixels(frames: torch.Tensor) -> torch.Tensor:
 
 @cache
 @torch.inference_mode(False)  # Training uses it too.
-def _grid(rows: int, columns: int) -> torch.Tensor:
-    return torch.cartesian_prod(torch.linspace(-1, 1, rows), torch.linspace(-1, 1, columns))
+def _grid(rows: int, columns: int, device: torch.device) -> torch.Tensor:
+    return torch.cartesian_prod(torch.linspace(-1, 1, rows), torch.linspace(-1, 1, columns)).to(device)
 
 
 def convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:

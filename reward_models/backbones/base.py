@@ -50,14 +50,15 @@ def own_backbone(name: str, bundle: Bundle) -> str:
     return FITTED if name == ENCODER and FITTED in bundle.parts else name
 
 
-def open_backbone(name: str, bundle: Bundle) -> Backbone:
+def open_backbone(name: str, bundle: Bundle, device: torch.device) -> Backbone:
+    """The bundle's own encoders take one small frame at a time, in NumPy, whatever the `device`."""
     if name in (ENCODER, FITTED):
         return EncoderBackbone(bundle, name)
     from robot_rl.reward_models.backbones.siglip import (
         SiglipBackbone,  # Importing transformers takes seconds.
     )
 
-    return SiglipBackbone(name, [camera.name for camera in bundle.spec.cameras])
+    return SiglipBackbone(name, [camera.name for camera in bundle.spec.cameras], device)
 
 
 def balance(embeddings: torch.Tensor, groups: Sequence[int]) -> torch.Tensor:

@@ -12,6 +12,7 @@ from transformers import AutoConfig, AutoTokenizer, SiglipModel
 from robot_rl.core.errors import InputError
 from robot_rl.core.protocols import Embedder
 from robot_rl.core.types import Array, Images
+from robot_rl.policies.devices import to_device
 
 _LAYERS = 4
 """Of the vision tower. Later ones tell what is there, not where: they cost more and score no better."""
@@ -28,7 +29,7 @@ class SiglipBackbone:
 
     slow, anchored = True, 0
 
-    def __init__(self, name: str, cameras: Sequence[str]) -> None:
+    def __init__(self, name: str, cameras: Sequence[str], device: torch.device) -> None:
         try:
             if (kind := AutoConfig.from_pretrained(name).model_type) != "siglip":
                 raise ValueError(f"it is a {kind} model, not a SigLIP")
@@ -37,7 +38,8 @@ class SiglipBackbone:
         except (OSError, ValueError) as error:
             raise InputError(f"cannot load the backbone {name!r}: {error}") from error
         del self._model.vision_model.encoder.layers[_LAYERS:]
-        config, self._cameras = self._model.config, cameras
+        self._model.to(device)
+        config, self._cameras, self._device = self._model.config, cameras, device
         self._size = _COLUMNS * config.vision_config.patch_size, _ROWS * config.vision_config.patch_size
         self._goal = cache(self._read)
         looks, changes = len(cameras) * config.vision_config.hidden_size, len(cameras) * _COLUMNS * _ROWS
@@ -50,7 +52,7 @@ class SiglipBackbone:
         def embed(images: Images) -> Array:
             patches = self._patches(images)
             change = (normalize(patches - centre, dim=2) - normalize(anchor - centre, dim=2)).norm(dim=2)
-            return torch.cat([patches.mean(1).flatten(), change.flatten(), goal]).numpy()
+            return torch.cat([patches.mean(1).flatten(), change.flatten(), goal]).cpu().numpy()
 
         return embed
 
@@ -61,7 +63,7 @@ class SiglipBackbone:
             Image.fromarray(images[name]).resize(self._size, Image.Resampling.BILINEAR)
             for name in self._cameras
         ]
-        pixels = torch.from_numpy(np.array(frames)).permute(0, 3, 1, 2) / 127.5 - 1
+        pixels = to_device(np.array(frames), self._device).permute(0, 3, 1, 2) / 127.5 - 1
         tower = self._model.vision_model
         patches = tower.encoder(tower.embeddings(pixels, interpolate_pos_encoding=True)).last_hidden_state
         return layer_norm(patches, patches.shape[-1:])
@@ -72,5 +74,5 @@ class SiglipBackbone:
         words = self._tokenizer(
             instruction, padding="max_length", max_length=length, truncation=True, return_tensors="pt"
         )
-        goal = self._model.text_model(words.input_ids).pooler_output[0]
+        goal = self._model.text_model(to_device(words.input_ids, self._device)).pooler_output[0]
         return layer_norm(goal, goal.shape)  # On the patches' scale, so that another wording shows.

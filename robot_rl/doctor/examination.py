@@ -73,7 +73,8 @@ def _software(report: Checklist, recipe: Recipe, learner: str | None, server: st
     with report.guard("classes"):
         report.add("classes", *software.check_classes([recipe.robot, recipe.teleop, *models]))
     with report.guard("cuda"):
-        devices = [recipe.finetune.device, *(plugin.options.get("device") for plugin in models)]
+        devices = [recipe.finetune.device.replace("auto", recipe.device), recipe.device] if models else []
+        devices += [plugin.options["device"] for plugin in models if "device" in plugin.options]
         report.add("cuda", *software.check_cuda(devices))
 
 

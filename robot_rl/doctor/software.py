@@ -1,6 +1,7 @@
 """Whether what the recipe needs is installed."""
 
 from importlib import metadata
+from importlib.util import find_spec
 
 from packaging.requirements import Requirement
 
@@ -44,13 +45,21 @@ def check_classes(plugins: list[Plugin]) -> Finding:
     return "ok", f"the recipe's {len(plugins)} classes import"
 
 
-def check_cuda(devices: list[object]) -> Finding:
-    asked = sorted({device for device in map(str, devices) if device.startswith("cuda")})
-    if not asked:
-        return "skipped", "the recipe asks for no CUDA device on this machine"
+def check_cuda(devices: list[str]) -> Finding:
+    """`devices` are those of the networks that run on this machine."""
+    asked = sorted(set(map(str, devices)) - {"cpu"})
+    if not asked or not find_spec("torch"):
+        return "skipped", "the recipe runs nothing on a GPU of this machine"
     import torch
 
-    from robot_rl.policies.devices import Device
+    from robot_rl.policies.devices import Device, unusable_gpu
 
-    names = [f"{name} is {torch.cuda.get_device_name(Device.named(name).where)}" for name in asked]
-    return "ok", ", ".join(names)
+    if asked == ["auto"] and (cause := unusable_gpu()):
+        return "warning", f"auto means the CPU here, because {cause}"
+    found = {name: Device.named(name).where for name in asked}
+    gpus = [f"{name} is {torch.cuda.get_device_name(at)}" for name, at in found.items() if at.type == "cuda"]
+    return (
+        ("ok", ", ".join(gpus))
+        if gpus
+        else ("skipped", "this machine has no CUDA GPU, so auto means the CPU")
+    )

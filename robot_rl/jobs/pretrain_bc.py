@@ -16,6 +16,7 @@ from robot_rl.data.files import write_atomically
 from robot_rl.data.run import RunFolder
 from robot_rl.policies.compact_vla.model import CompactVLA, VLAConfig
 from robot_rl.policies.compact_vla.training import TrainableCompactVLA
+from robot_rl.policies.devices import Device
 from robot_rl.policies.encoders.keypoints import KeypointEncoder
 from robot_rl.policies.encoders.language import vocabulary_of
 from robot_rl.policies.imitation.batches import BatchSampler, Demonstrations
@@ -39,7 +40,7 @@ def pretrain(recipe: Recipe, out: Path) -> Path:
     if Bundle.exists(run.root):
         raise InputError(f"{out} already holds a bundle; choose another --out")
     require_absent(run.recipe)
-    envs = pretraining_env(recipe)
+    device, envs = Device.named(recipe.device), pretraining_env(recipe)
     motion = MotionModel(envs.spec, recipe.safety.workspace)
     run.root.mkdir(parents=True, exist_ok=True)  # Fail now, not after the training.
     data = expert_episodes(recipe, envs)
@@ -47,7 +48,7 @@ def pretrain(recipe: Recipe, out: Path) -> Path:
     torch.manual_seed(recipe.seed)
     encoder = KeypointEncoder(envs.spec, KeypointConfig(vocabulary_of(envs.task.instructions)))
     shape = VLAConfig(config.chunk, config.max_delay, knows_lead=config.knows_lead, flow=config.flow)
-    trainable = TrainableCompactVLA(vla := CompactVLA(encoder, shape))
+    trainable = TrainableCompactVLA(vla := CompactVLA(encoder, shape).to(device.where))
     trainer = Trainer(
         trainable,
         BatchSampler(data, motion, config.max_delay, trainable.ticks),

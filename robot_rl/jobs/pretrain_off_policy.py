@@ -10,6 +10,7 @@ from robot_rl.core.protocols import StateReward
 from robot_rl.core.spec import require_match
 from robot_rl.core.types import Array
 from robot_rl.data.bundle import Bundle
+from robot_rl.policies.devices import Device, to_device
 from robot_rl.policies.loading import load_whole, residual_part
 from robot_rl.recipes.schema import Recipe
 from robot_rl.rl.agent import Agent
@@ -31,7 +32,7 @@ class OffPolicy:
         if not isinstance(self._reward, StateReward):
             raise InputError("off-policy pretraining needs a reward of the state under [reward]")
         self._whole = load_whole(self._start, recipe.residual)
-        self._agent = Agent(self._whole.residual, recipe.learner)
+        self._agent = Agent(self._whole.residual, recipe.learner, Device.named(recipe.device).where)
         self._agent.load_critics(self._start)
         self._replay = ReplayBuffer(self._whole.residual.inputs, self._whole.residual.actions, recipe.seed)
         self._rows = self._take(worlds.reset().state, np.full(worlds.count, -1))
@@ -40,7 +41,8 @@ class OffPolicy:
         """One tick in every world, and `pretrain.updates` updates."""
         config = self._recipe.learner
         with torch.no_grad():
-            action = self._whole.residual.act(torch.from_numpy(self._replay.observed(self._rows)))
+            observed = to_device(self._replay.observed(self._rows), self._agent.device)
+            action = self._agent.policy.act(observed).cpu()
             action = (action + self._recipe.actor.exploration * torch.randn_like(action)).clamp(-1, 1)
             self._replay.act(self._rows, action.numpy())
             step = self._worlds.step(self._whole.command(action).to(self._worlds.device))

@@ -13,6 +13,7 @@ from robot_rl.data.bundle import Bundle, Part
 from robot_rl.data.files import write_atomically
 from robot_rl.data.run import RunFolder
 from robot_rl.jobs.pretrain_off_policy import OffPolicy
+from robot_rl.policies.devices import has_gpu
 from robot_rl.recipes.loader import dump_recipe, load_recipe
 from robot_rl.recipes.schema import Recipe
 from robot_rl.reporting.terminal import progress
@@ -34,7 +35,7 @@ def pretrain_in_worlds(recipe: Recipe, out: Path) -> Path:
         require_absent(run.recipe, run.checkpoint)
     on_policy = config.algorithm == "ppo"
     iterations = recipe.ppo.iterations if on_policy else config.steps
-    on_gpu = torch.cuda.is_available() and config.backend in ("auto", "warp")
+    on_gpu = config.backend in ("auto", "warp") and has_gpu()
     count = config.worlds or (_GPU_WORLDS if on_gpu and on_policy else _CPU_WORLDS)
     with _peers(on_policy, on_gpu) as rank:
         torch.manual_seed(seed := recipe.seed + 1_000_003 * rank)

@@ -10,6 +10,7 @@ from torch import nn
 from robot_rl.core.errors import InputError
 from robot_rl.core.types import Array
 from robot_rl.data.bundle import Bundle, Part
+from robot_rl.policies.devices import CPU, noise_like, to_device
 from robot_rl.policies.layers import load_moments, load_weights, moments_of, weights_of
 from robot_rl.policies.residual import ResidualPolicy
 from robot_rl.rl import losses
@@ -29,17 +30,20 @@ class Agent(nn.Module):
     """The residual policy, its critics and their optimisers.
 
     Gradients move the `online` network. Actors get `policy`, its running average, which is steadier.
+    The networks move to `device`, `policy` too, and the counters stay on the CPU.
     """
 
-    def __init__(self, policy: ResidualPolicy, config: LearnerConfig) -> None:
+    def __init__(self, policy: ResidualPolicy, config: LearnerConfig, device: torch.device = CPU) -> None:
         super().__init__()
-        self.policy, self._config = policy, config
+        self.policy, self._config, self.device = policy.to(device), config, device
         self.online = deepcopy(policy)
-        self.critics = Critics(config.critics, policy.inputs + policy.actions, config.hidden)
+        self.critics = Critics(config.critics, policy.inputs + policy.actions, config.hidden).to(device)
         self.targets = deepcopy(self.critics).requires_grad_(False)
         self.register_buffer("_updates", torch.zeros((), dtype=torch.int64))
         self.limit = (
-            GrowingLimit(config.limit, policy.inputs, policy.actions) if config.limit.penalty else None
+            GrowingLimit(config.limit, policy.inputs, policy.actions, device)
+            if config.limit.penalty
+            else None
         )
         self._optimisers = {
             name: torch.optim.AdamW(net.parameters(), rate, weight_decay=config.weight_decay, fused=True)
@@ -56,17 +60,23 @@ class Agent(nn.Module):
         return int(self.get_buffer("_updates"))
 
     def update(self, batch: Batch) -> dict[str, float]:
-        """One step for the critics and, after their warm-up, every so often one for the policy."""
+        """One step for the critics and, after their warm-up, every so often one for the policy.
+
+        The `batch` is on the CPU. The host waits for the device once, to read the metrics.
+        """
         self.get_buffer("_updates").add_(1)
-        metrics = self._update_critics(batch)
+        batch = Batch(**{name: to_device(column, self.device) for name, column in vars(batch).items()})
+        terms = self._update_critics(batch)
         if self.updates > self._config.warm_up_updates and self.updates % self._config.policy_every == 0:
-            metrics |= self._update_policy(batch)
+            terms |= self._update_policy(batch)
         if self.limit:
             self.limit.grow()
             if self.updates % _DYNAMICS_EVERY == 0:
                 self._descend("limit", self.limit.error(batch))
-            metrics["limit"] = self.limit.size
-        return metrics
+        metrics = dict(zip(terms, torch.stack(list(terms.values())).tolist(), strict=True))
+        if "restraint_loss" in metrics:
+            metrics["residual_size"] = metrics["restraint_loss"] ** 0.5
+        return metrics | ({"limit": self.limit.size} if self.limit else {})
 
     def export_critics(self) -> Part:
         """The critics, for a bundle to hand on."""
@@ -87,23 +97,25 @@ class Agent(nn.Module):
     @torch.inference_mode()
     def q_stats(self, observed: Array, action: Array) -> tuple[float, float]:
         """The mean and standard deviation of the critics' Q."""
-        q = self.critics(torch.tensor(observed)[None], torch.tensor(action)[None])
+        q = self.critics(
+            *(to_device(torch.tensor(row)[None], self.device) for row in (observed, action))
+        ).cpu()
         return q.mean().item(), q.std().item()
 
-    def _update_critics(self, batch: Batch) -> dict[str, float]:
+    def _update_critics(self, batch: Batch) -> dict[str, torch.Tensor]:
         """Regress every critic on y = R + D min Q′(s′, clip(π(s′) + ε)), with TD3's target smoothing ε."""
         config = self._config
         with torch.no_grad():
             action = self.policy.act(batch.next_observed)
-            action = (action + config.target_noise * torch.randn_like(action)).clamp(-1, 1)
-            pair = torch.randperm(config.critics)[:2]
+            action = (action + config.target_noise * noise_like(action)).clamp(-1, 1)
+            pair = to_device(torch.randperm(config.critics)[:2], self.device)
             target = td_target(batch.reward, batch.discount, self.targets(batch.next_observed, action, pair))
         q = self.critics(self._jitter(batch.observed), batch.action)
         self._descend("critics", loss := losses.critic_loss(q, target))
         polyak_update(self.targets, self.critics, config.target_rate)
-        return {"critic_loss": loss.item(), "q": q.mean().item(), "reward": batch.reward.mean().item()}
+        return {"critic_loss": loss.detach(), "q": q.detach().mean(), "reward": batch.reward.mean()}
 
-    def _update_policy(self, batch: Batch) -> dict[str, float]:
+    def _update_policy(self, batch: Batch) -> dict[str, torch.Tensor]:
         """Descend the weighted sum of the terms in `losses`, and move the average towards the result."""
         config, observed = self._config, self._jitter(batch.observed)
         action, executed = self.online.act(observed), batch.action
@@ -128,11 +140,10 @@ class Agent(nn.Module):
         self.policy.version += 1
         span = min(_AVERAGED_SHARE * self.policy.version, _LONGEST_AVERAGE)
         polyak_update(self.policy, self.online, min(config.target_rate, 1 / span))
-        metrics = {f"{name}_loss": term.item() for name, (_, term) in terms.items()}
-        return metrics | {"residual_size": metrics["restraint_loss"] ** 0.5}
+        return {f"{name}_loss": term.detach() for name, (_, term) in terms.items()}
 
     def _jitter(self, observed: torch.Tensor) -> torch.Tensor:
-        return observed + self._config.input_noise * torch.randn_like(observed)
+        return observed + self._config.input_noise * noise_like(observed)
 
     def _descend(self, name: str, loss: torch.Tensor) -> None:
         optimiser = self._optimisers[name]

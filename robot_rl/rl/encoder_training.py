@@ -9,7 +9,7 @@ import torch
 from torch.nn import functional
 
 from robot_rl.core.types import Array
-from robot_rl.policies.devices import keep_freed_memory
+from robot_rl.policies.devices import keep_freed_memory, to_device
 from robot_rl.policies.encoders.fitted import FittedEncoder
 from robot_rl.rl.encoder_dataset import EncoderDataset, EncoderEpisode
 
@@ -33,25 +33,25 @@ def fit(
         L = imitation + hindsight + 0.3 (state + progress + done)
 
     The learning rate rises over the first 20 steps, and falls linearly to 0 over the last two thirds.
-    `start.units` must have been measured. The copy comes back on the CPU.
+    `start.units` must have been measured. The copy stays on `device`.
     """
     keep_freed_memory()
     encoder = deepcopy(start).to(device).train()
     examples = EncoderDataset(episodes, start.units, start.spec.rate_hz)
     optimiser = torch.optim.AdamW(encoder.parameters(), _RATE, weight_decay=_DECAY, fused=True)
-    totals = dict.fromkeys(_WEIGHTS, 0.0)
+    losses = torch.zeros(steps, len(_WEIGHTS), device=device)  # Read once, so that no step waits for a GPU.
     for step, ticks in enumerate(examples.draw(steps, _BATCH, rng)):
         if stop.is_set():
             break
         # The rate ends at zero, which does what averaging the weights would.
         optimiser.param_groups[0]["lr"] = _RATE * min((step + 1) / 20, 1, 1.5 * (1 - step / steps))
-        batch = _augmented(examples.batch(ticks), rng)
-        terms = _losses(encoder, {name: torch.from_numpy(array).to(device) for name, array in batch.items()})
+        terms = _losses(encoder, _augmented(examples.batch(ticks), rng, device))
         optimiser.zero_grad()
         torch.stack([_WEIGHTS[name] * term for name, term in terms.items()]).sum().backward()
         optimiser.step()
-        totals = {name: totals[name] + term.item() / steps for name, term in terms.items()}
-    return encoder.cpu().eval(), {f"encoder_{name}_loss": total for name, total in totals.items()}
+        losses[step] = torch.stack([terms[name] for name in _WEIGHTS]).detach()
+    means = losses.cpu().double().mean(0).tolist()
+    return encoder.eval(), {f"encoder_{name}_loss": mean for name, mean in zip(_WEIGHTS, means, strict=True)}
 
 
 def _losses(encoder: FittedEncoder, batch: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
@@ -84,7 +84,9 @@ def _error(predicted: torch.Tensor, wanted: torch.Tensor, counted: torch.Tensor)
     return ((predicted - wanted).abs().mean(1) * counted).sum() / counted.sum().clamp(min=1)
 
 
-def _augmented(batch: dict[str, Array], rng: np.random.Generator) -> dict[str, Array]:
+def _augmented(
+    batch: dict[str, Array], rng: np.random.Generator, device: torch.device
+) -> dict[str, torch.Tensor]:
     """Each picture is shifted and its brightness changed, and the state gets noise."""
     pictures, state = batch["pictures"], batch["state"]
     size = pictures.shape[2]
@@ -95,7 +97,10 @@ def _augmented(batch: dict[str, Array], rng: np.random.Generator) -> dict[str, A
         [each[y : y + size, x : x + size] for each, (y, x) in zip(padded, corners, strict=True)]
     )
     gain = rng.uniform(1 - _BRIGHTNESS, 1 + _BRIGHTNESS, (len(shifted), 1, 1, 1)).astype(np.float32)
-    return batch | {
-        "pictures": (shifted * gain).reshape(pictures.shape),
-        "noisy state": state + _STATE_NOISE * rng.standard_normal(state.shape, np.float32),
+    noisy = state + _STATE_NOISE * rng.standard_normal(state.shape, np.float32)
+    arrays = batch | {"pictures": shifted, "noisy state": noisy}
+    tensors = {name: to_device(array, device) for name, array in arrays.items()}
+    # Pictures travel as bytes, a quarter of their size as floats.
+    return tensors | {
+        "pictures": (tensors["pictures"].float() * to_device(gain, device)).reshape(pictures.shape)
     }

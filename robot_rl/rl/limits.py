@@ -3,6 +3,7 @@
 import torch
 from torch import nn
 
+from robot_rl.policies.devices import CPU, device_of, to_device
 from robot_rl.policies.layers import mlp
 from robot_rl.rl.config import LimitConfig
 from robot_rl.rl.replay import Batch
@@ -19,9 +20,10 @@ class GrowingLimit(nn.Module):
     usual: torch.Tensor
     checks: torch.Tensor
 
-    def __init__(self, config: LimitConfig, inputs: int, actions: int) -> None:
+    def __init__(self, config: LimitConfig, inputs: int, actions: int, device: torch.device = CPU) -> None:
+        """Only the dynamics model is on `device`."""
         super().__init__()
-        self._config, self.dynamics = config, mlp(inputs + actions, 128, inputs)
+        self._config, self.dynamics = config, mlp(inputs + actions, 128, inputs).to(device)
         for name in ("grown", "usual", "checks"):
             self.register_buffer(name, torch.zeros(()))
 
@@ -42,13 +44,14 @@ class GrowingLimit(nn.Module):
         return self._config.penalty * (residual.abs() - self.size).relu().sum(1).mean()
 
     def error(self, batch: Batch) -> torch.Tensor:
-        change = self.dynamics(torch.cat([batch.observed, batch.action], 1))
-        return (batch.observed + change - batch.next_observed).square().mean()
+        columns = batch.observed, batch.action, batch.next_observed
+        observed, action, following = (to_device(column, device_of(self)) for column in columns)
+        return (observed + self.dynamics(torch.cat([observed, action], 1)) - following).square().mean()
 
     @torch.no_grad()
     def check(self, fresh: Batch) -> None:
         """`fresh` holds the newest ticks, which the model has hardly been trained on."""
-        error = self.error(fresh)
+        error = self.error(fresh).cpu()
         self.checks += 1
         if self.checks > _SETTLED and error > self._config.surprise * self.usual:
             self.grown *= self._config.shrink

@@ -29,6 +29,7 @@ from robot_rl.recipes.schema import BLANK, BUNDLES_POLICY, Recipe
 from robot_rl.reward_models.shaping import DoneGuard
 from robot_rl.rl.agent import Agent
 from robot_rl.runtime.defaults import derive, from_spec
+from robot_rl.runtime.devices import on_device
 from robot_rl.runtime.loggers import open_metrics
 from robot_rl.runtime.runs import claim_run, resumed_recipe
 from robot_rl.transport.sockets import Server
@@ -69,11 +70,11 @@ def open_learner(recipe: Recipe, out: Path, watchers: Sequence[Watcher] = ()) ->
             bundle = Bundle(start.spec, {**start.parts, FITTED: fitted_part(encoder)})
     controller, practice = load_controller(bundle, recipe.residual), recipe.practice
     buffer = EpisodeBuffer(bundle.spec, controller, recipe.seed, recipe.help.replay)
-    labeller = _labeller(recipe, bundle, buffer, watchers)
     device = Device.named(recipe.device)
+    labeller = _labeller(recipe, bundle, buffer, watchers)
     cloned = recipe.policy.name == BUNDLES_POLICY and recipe.bundle in (BLANK, str(run.base.resolve()))
     fitter = (
-        EncoderFitter(recipe.encoder, buffer, load_fitted(bundle), recipe.seed, cloned, device)
+        EncoderFitter(recipe.encoder, buffer, load_fitted(bundle, device.where), recipe.seed, cloned, device)
         if fits
         else None
     )
@@ -81,7 +82,7 @@ def open_learner(recipe: Recipe, out: Path, watchers: Sequence[Watcher] = ()) ->
         practice.demonstrations, practice.refit_every, practice.shaping, recipe.done.record
     )
     agent, defaults = (
-        Agent(load_residual(bundle, recipe.residual), recipe.learner),
+        Agent(load_residual(bundle, recipe.residual), recipe.learner, device.where),
         partial(derive, given, start.spec, fits),
     )
     with claim_run(run, given), closing(open_metrics(recipe, run)) as metrics:
@@ -96,13 +97,12 @@ def _labeller(
     recipe: Recipe, bundle: Bundle, buffer: EpisodeBuffer, watchers: Sequence[Watcher]
 ) -> RewardLabeller | StateRewardLabeller:
     guard = DoneGuard(bundle.spec, recipe.done.threshold, recipe.done.frames, recipe.done.state)
-    reward = recipe.reward(bundle)
+    make = on_device(recipe.reward, recipe.device)
+    reward = make(bundle)
     if isinstance(reward, StateReward):
         if watchers:
             raise InputError("a reward of the state needs no reward workers")
         return StateRewardLabeller(buffer, reward)
     if not recipe.practice.demonstrations:
         raise InputError("a learned reward needs practice.demonstrations of at least 1")
-    return RewardLabeller(
-        bundle, buffer, reward, recipe.reward, guard, recipe.learner.reuse_features, watchers
-    )
+    return RewardLabeller(bundle, buffer, reward, make, guard, recipe.learner.reuse_features, watchers)

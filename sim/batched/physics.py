@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from robot_rl.core.errors import InputError, unknown
+from robot_rl.policies.devices import has_gpu, unusable_gpu
 
 BACKENDS = ("auto", "mujoco", "warp", "warp-cpu")
 
@@ -40,7 +41,7 @@ class Physics(Protocol):
 
 
 def on_gpu(backend: str) -> bool:
-    return backend == "warp" or (backend == "auto" and torch.cuda.is_available())
+    return backend == "warp" or (backend == "auto" and has_gpu())
 
 
 def open_physics(model: mujoco.MjModel, count: int, backend: str, varied: Sequence[str] = ()) -> Physics:
@@ -52,7 +53,8 @@ def open_physics(model: mujoco.MjModel, count: int, backend: str, varied: Sequen
 
         return ThreadedPhysics(model, count, varied)
     if backend == "warp" and not torch.cuda.is_available():
-        raise InputError("the warp back end needs a CUDA GPU; use mujoco, or warp-cpu to try it slowly")
+        cause = unusable_gpu() or "use mujoco, or warp-cpu to try it slowly"
+        raise InputError(f"the warp back end needs a CUDA GPU; {cause}")
     from robot_rl.sim.batched.warp import WarpPhysics
 
     device = "cpu" if backend == "warp-cpu" else f"cuda:{torch.cuda.current_device()}"
