@@ -59,7 +59,10 @@ def load_vla(bundle: Bundle, device: str = "auto", compile: bool = True) -> Poli
     if bundle.kind("vla") == MLP:
         return load_mlp(bundle)
     if bundle.kind("vla") != LEROBOT:
-        return load_compact(bundle).to(Device.named(device).where)
+        vla = load_compact(bundle).to(where := Device.named(device).where)
+        if where != CPU:
+            vla.warm_up()
+        return vla
     with needs_lerobot("this policy"):
         from robot_rl.policies.lerobot.policy import LeRobotPolicy
     return LeRobotPolicy(bundle, device, compile)

@@ -10,7 +10,7 @@ import torch
 from robot_rl.core.bounds import Count, Width
 from robot_rl.core.limits import MAX_CHUNK_TICKS
 from robot_rl.core.spec import RobotSpec
-from robot_rl.core.types import Array, Query, Timing
+from robot_rl.core.types import Array, Observation, Query, Timing
 from robot_rl.policies.compact_vla.heads import FlowHead, RegressionHead
 from robot_rl.policies.devices import device_of, to_device
 from robot_rl.policies.encoders.keypoints import KeypointEncoder
@@ -76,6 +76,12 @@ class CompactVLA:
         else:
             chunks = self.head(inputs)
         return self.normaliser.command(chunks.clamp(-1, 1).cpu().numpy())
+
+    def warm_up(self) -> None:
+        """A GPU loads its kernels on the first call, for which a robot should not have to wait."""
+        images = {c.name: np.zeros((c.height, c.width, 3), np.uint8) for c in self.spec.cameras}
+        state = np.zeros(len(self.spec.state), np.float32)
+        self.predict([Query(Observation(images, state, self.encoder.config.vocabulary[0], 0.0), state)])
 
     def _prefix(self, query: Query) -> torch.Tensor | None:
         if query.committed is None:

@@ -1,4 +1,4 @@
-"""Batched Frankas. The `warp_*` cases compile for minutes, and are run by `make warp`."""
+"""Batched Frankas. The `warp_*` cases compile for minutes, and are run by `make warp` and `make gpu`."""
 
 import numpy as np
 import pytest
@@ -21,9 +21,9 @@ def set_up(name, **pretrain):
 
 def assert_alike(seen, row, robot, error):
     alone = robot.observe()
-    assert seen.state[row].numpy() == pytest.approx(alone.state, abs=error)
+    assert seen.state[row].cpu().numpy() == pytest.approx(alone.state, abs=error)
     for camera, frame in alone.images.items():
-        assert np.abs(seen.images[camera][row].numpy() - frame.astype(int)).mean() < 1
+        assert np.abs(seen.images[camera][row].cpu().numpy() - frame.astype(int)).mean() < 1
 
 
 def follow_in_both(name, backend, error):
@@ -33,7 +33,7 @@ def follow_in_both(name, backend, error):
     assert cells.instructions[1] == robot.observe().instruction
     succeeded = torch.zeros(2, dtype=torch.bool)
     for tick in range(recipe.actor.max_ticks):
-        state = seen.state.numpy()
+        state = seen.state.cpu().numpy()
         actions = motion.limit(state, cells.expert(state))
         if tick < 8:
             assert_alike(seen, 1, robot, error)
@@ -41,7 +41,7 @@ def follow_in_both(name, backend, error):
             assert actions[1] == pytest.approx(alone, abs=error)
             robot.command(actions[1])
         step = cells.step(torch.from_numpy(actions))
-        seen, succeeded = step.seen, succeeded | (step.reward > 0)
+        seen, succeeded = step.seen, succeeded | (step.reward.cpu() > 0)
         if succeeded.all():
             break
     assert succeeded.all()
