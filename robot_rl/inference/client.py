@@ -1,6 +1,7 @@
 """Sources of chunks for an actor: the inference worker, or a policy in this process."""
 
 import logging
+import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
@@ -8,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robot_rl.core.errors import InputError
+from robot_rl.core.errors import InputError, LinkError
 from robot_rl.core.protocols import Clock, Policy
 from robot_rl.core.types import Array, Query
 from robot_rl.inference.wire import pack
 from robot_rl.transport.messages import PROTOCOL, ChunkReply, ChunkRequest, Describe, Description
-from robot_rl.transport.sockets import Client, Interruption
+from robot_rl.transport.sockets import Client, Interruption, Stall
 
 _log = logging.getLogger(__name__)
 
@@ -31,6 +32,7 @@ class InferenceClient:
 
     In lockstep it is handed over exactly then, however long it really took. In real time nothing
     waits, and a chunk is as late as it is. A worker that goes away is taken back if its policy is the same.
+    If the policy fails, as when its server does, it is asked again and again until it gives a chunk.
     """
 
     def __init__(
@@ -39,7 +41,13 @@ class InferenceClient:
         self._clock, self._delays, self._rng = clock, (delay, delay + jitter + 1), np.random.default_rng(0)
         self._asked: deque[_Asked] = deque()
         self._lost_at: float | None = None
-        """When the worker went away, until it has passed a new handshake."""
+        """When the worker went away or its policy failed, until both are back."""
+        self._failure = ""
+        """Why the policy gives no chunks."""
+        self._trial: ChunkRequest | None = None
+        """What a policy that has failed is asked. Its answer only shows that the policy is back."""
+        self._trying, self._tried_at = False, 0.0
+        self._now = time.monotonic if clock.lockstep else clock.now
         with ExitStack() as stack:
             self._client = stack.enter_context(closing(Client(address, "inference worker", patience, keys)))
             self._policy = policy = self._client.ask(Describe(PROTOCOL), Description)
@@ -64,6 +72,8 @@ class InferenceClient:
                 reply = self._reply(ChunkReply, self._asked[0].at)
             except Interruption as error:
                 self._lose(error)
+                if self._failure and not self._clock.lockstep:  # The queued actions are dropped with these.
+                    yield from self._start_over()
                 continue
             if reply is None:
                 return
@@ -74,7 +84,7 @@ class InferenceClient:
             yield reply.chunk, np.array(reply.actions, np.float32)
 
     def blocked_reason(self) -> str:
-        """Between episodes, when no chunk is wanted any more: why the next must wait, if it must."""
+        """When no chunk that was asked for is wanted any more: why the robot must wait, if it must."""
         if self._lost_at is None:
             return ""
         self._asked.clear()
@@ -83,7 +93,7 @@ class InferenceClient:
                 return ""
         except Interruption as error:
             self._lose(error)
-        return f"waiting for {self._client.peer}"
+        return self._failure or f"waiting for {self._client.peer}"
 
     def close(self) -> None:
         self._client.close()
@@ -97,19 +107,32 @@ class InferenceClient:
         return reply
 
     def _lose(self, error: Interruption) -> None:
+        patience, failure = self._client.patience, error.reason if isinstance(error, Stall) else self._failure
+        if self._lost_at is None or failure != self._failure:
+            _log.warning("%s; the robot holds until it is back", failure or error)
         if self._lost_at is None:
-            self._lost_at = self._clock.now()
-            _log.warning("%s; the robot holds until it is back", error)
+            self._lost_at = self._now()
+        elif failure and self._tried_at - self._lost_at > patience:
+            raise LinkError(f"gave up after {patience:g} s (actor.patience): {failure}")
+        if self._asked:
+            self._trial = self._asked[0].request
+        self._failure, self._trying, self._tried_at = failure, False, self._now()
         self._client.send(Describe(PROTOCOL))
 
     def _rejoin(self) -> bool:
-        policy = self._reply(Description, self._lost_at or 0.0)
-        if policy is None:
+        if not self._trying:
+            policy = self._reply(Description, self._tried_at)
+            if policy is None:
+                return False
+            if policy != self._policy:
+                raise InputError(f"{self._client.peer} came back with another policy than {self.version}")
+            if self._failure and self._trial:
+                self._trying, self._tried_at = True, self._now()
+                self._client.send(self._trial)
+        if self._trying and self._reply(ChunkReply, self._tried_at) is None:
             return False
-        if policy != self._policy:
-            raise InputError(f"{self._client.peer} came back with another policy than {self.version}")
-        self._lost_at = None
-        _log.info("%s is back", self._client.peer)
+        _log.info("%s is back", "The policy" if self._failure else self._client.peer)
+        self._lost_at, self._failure, self._trial, self._trying = None, "", None, False
         return True
 
     def _start_over(self) -> Iterator[tuple[int, None]]:

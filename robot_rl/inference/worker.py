@@ -1,8 +1,9 @@
 """The inference worker: answers chunk requests with a frozen policy, as many at once as are waiting."""
 
+import time
 from collections.abc import Sequence
 
-from robot_rl.core.errors import InputError
+from robot_rl.core.errors import InputError, LinkError
 from robot_rl.core.protocols import Policy
 from robot_rl.inference.wire import unpack
 from robot_rl.transport.messages import (
@@ -12,15 +13,19 @@ from robot_rl.transport.messages import (
     Description,
     Message,
     Refusal,
+    Stalled,
     require_protocol,
 )
+
+_RETRY_S = 0.2
+"""A policy that has failed is left alone for so long."""
 
 
 class InferenceWorker:
     """Answers the waiting requests of several actors with one batched call of the base policy."""
 
     def __init__(self, policy: Policy) -> None:
-        self._policy = policy
+        self._policy, self._retry_at = policy, 0.0
 
     def respond(self, messages: Sequence[Message]) -> list[Message]:
         """One reply for each. A request that is refused does not spoil the others of its batch."""
@@ -33,9 +38,17 @@ class InferenceWorker:
                 return [Refusal(str(error))]
             return [reply for message in messages for reply in self.respond([message])]
 
-    def _chunks(self, requests: Sequence[ChunkRequest]) -> list[ChunkReply]:
+    def _chunks(self, requests: Sequence[ChunkRequest]) -> list[Message]:
+        """A policy raises `LinkError` if it has no chunk for now, as while its own server is away."""
         policy = self._policy
-        chunks = policy.predict([unpack(request, policy.spec, policy.timing) for request in requests])
+        queries = [unpack(request, policy.spec, policy.timing) for request in requests]
+        if (pause := self._retry_at - time.monotonic()) > 0:
+            time.sleep(pause)
+        try:
+            chunks = policy.predict(queries)
+        except LinkError as error:
+            self._retry_at = time.monotonic() + _RETRY_S
+            return [Stalled(str(error))] * len(requests)
         if chunks.ndim != 3 or chunks.shape[::2] != (len(requests), len(policy.spec.action)):
             raise InputError(
                 f"the policy must return chunks of shape "

@@ -65,19 +65,20 @@ def train(recipe: Recipe, out: str | Path, data: Sequence[str | Path] = ()) -> S
     """
     run, sources = RunFolder(Path(out).expanduser().resolve()), [str(source) for source in data]
     given = resumed_recipe(run, recipe)
-    recipe = replace(given, bundle=given.bundle or str(run.base))
+    cloning = train_stages.clones(given, run)
+    recipe = replace(given, bundle=str(run.base)) if cloning else given
     # With nothing to do before the learner starts, a recipe that it refuses gets one message and no plan.
     plan = train_stages.plan(given, run, sources)
-    if early := bool(sources) or not given.bundle:
+    if early := bool(sources) or cloning:
         _log.info("%s", plan)
-    if given.bundle:
-        train_stages.take_in(recipe, run, sources)
-    else:
+    if cloning:
         require_resumable(run, recipe)
+    else:
+        train_stages.take_in(recipe, run, sources)
     with ExitStack() as stack:
-        runtime = stack.enter_context(open_runtime(given, policy=bool(given.bundle)))
+        runtime = stack.enter_context(open_runtime(given, policy=not cloning))
         teleop = stack.enter_context(closing(recipe.teleop(runtime.robot)))
-        if not given.bundle:
+        if cloning:
             if not Bundle.exists(run.base):
                 train_stages.clone(runtime, teleop, run, sources)
             if runtime.console.stopped:

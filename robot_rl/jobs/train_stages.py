@@ -18,13 +18,19 @@ from robot_rl.runtime.robot import RobotRuntime
 _log = logging.getLogger(__name__)
 
 
+def clones(recipe: Recipe, run: RunFolder) -> bool:
+    """Whether the base policy is the run's own clone of its demonstrations, in `run.base`."""
+    return not recipe.bundle and (not recipe.base_policy or Bundle.exists(run.base))
+
+
 def plan(recipe: Recipe, run: RunFolder, data: Sequence[str]) -> str:
-    practice, cloning = recipe.practice, not recipe.bundle
+    practice, cloning = recipe.practice, clones(recipe, run)
     cloned = " (done)" * (cloning and Bundle.exists(run.base))
     steps = [f"Count {source} as demonstrations" for source in data]
     if practice.demonstrations:
         steps.append(f"Demonstrate until {practice.demonstrations} have succeeded{cloned}")
-    steps.append(f"Clone the compact VLA from them{cloned}" if cloning else f"Start from {recipe.bundle}")
+    start = recipe.policy.name if recipe.policy.remote else recipe.base_policy
+    steps.append(f"Clone the compact VLA from them{cloned}" if cloning else f"Start from {start}")
     steps.append(f"Practise until there are {practice.episodes} episodes")
     return "\n".join(["Plan:", *(f"  {number}. {step}" for number, step in enumerate(steps, 1))])
 

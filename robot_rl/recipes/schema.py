@@ -16,6 +16,7 @@ from robot_rl.console.state import ConsoleConfig
 from robot_rl.core.bounds import Count, Positive, PositiveCount, Share, Size, Weight
 from robot_rl.core.errors import InputError, unknown
 from robot_rl.core.plugins import construct, load_class
+from robot_rl.core.protocols import Policy
 from robot_rl.core.spec import RobotSpec, require_match
 from robot_rl.data.bundle import Bundle, FolderPart, Part
 from robot_rl.policies.fast_path.resnet import RESNET, resnet_part
@@ -71,6 +72,11 @@ class PolicyPlugin(Plugin, frozen=True):
     """The recipe's `[policy]` section, which must build a `Policy`."""
 
     members = "spec", "version", "timing", "predict"
+
+    @property
+    def remote(self) -> bool:
+        """Whether it is the client of a policy server, and so needs no PyTorch but waits for the network."""
+        return self.name.startswith("robot_rl.policies.remote.")
 
 
 class DoneConfig(msgspec.Struct, frozen=True):
@@ -189,12 +195,33 @@ class Recipe(msgspec.Struct, frozen=True):
         """Whether the operator is a person."""
         return getattr(load_class(self.teleop.name), "attended", False)
 
+    @property
+    def base_policy(self) -> str:
+        """The bundle or, without one, a `policy.class` that needs none. Empty if there is neither."""
+        return self.bundle or ("" if self.policy.name == BUNDLES_POLICY else self.policy.name)
+
+    def load_policy(self, bundle: Bundle) -> Policy:
+        """The bundle's own policy runs on the recipe's `device`, unless its options name another."""
+        if self.policy.name != BUNDLES_POLICY:
+            return self.policy(bundle)
+        if "vla" not in bundle.parts:
+            raise InputError(
+                f"{self.bundle} holds no base policy; give the [policy] that it was trained with"
+            )
+        return replace(self.policy, options={"device": self.device, **self.policy.options})(bundle)
+
     def load_bundle(self) -> Bundle:
-        """A LeRobot checkpoint becomes a bundle for the recipe's robot, with an encoder for the fast path."""
-        if not self.bundle:
+        """A LeRobot checkpoint becomes a bundle for the recipe's robot, with an encoder for the fast path.
+
+        A `policy.class` with no bundle gets one that holds only that encoder.
+        """
+        if not self.base_policy:
             raise InputError(
                 "the recipe names no bundle; give --bundle, or make one with `robot-rl train` or `finetune`"
             )
+        if not self.bundle:
+            spec = self.describe_robot()
+            return Bundle(spec, {"encoder": self._encoder(spec) if spec.cameras else NO_ENCODER})
         if self.bundle == BLANK:
             blank = blank_bundle(spec := self.describe_robot())
             return Bundle(spec, {**blank.parts, "encoder": self._encoder(spec)}) if spec.cameras else blank
@@ -218,7 +245,7 @@ class Recipe(msgspec.Struct, frozen=True):
     def describe_robot(self) -> RobotSpec:
         if not hasattr(load_class(self.robot.name), "describe"):
             raise InputError(
-                f"{self.bundle or 'a LeRobot dataset'} does not state its robot, so {self.robot.name} "
+                f"{self.base_policy or 'a LeRobot dataset'} does not state its robot, so {self.robot.name} "
                 "needs a static method describe(**options) that returns its RobotSpec"
             )
         spec = construct(f"{self.robot.name}.describe", options=self.robot.options)

@@ -14,7 +14,7 @@ _IDLE = 0.1
 
 def serve_policy(recipe: Recipe, address: str, ready: Callable[[str], None], stop: Event) -> None:
     with closing(Server(address, recipe.link.keys)) as server:
-        worker = InferenceWorker(recipe.policy(recipe.load_bundle()))
+        worker = InferenceWorker(recipe.load_policy(recipe.load_bundle()))
         ready(server.address)
         while not stop.is_set():
             server.answer_together(

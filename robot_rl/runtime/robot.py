@@ -76,11 +76,11 @@ class RobotRuntime:
 @contextmanager
 def serving(recipe: Recipe) -> Iterator[str | Policy]:
     """The recipe's policy, as a `RobotRuntime` takes it."""
-    if not find_spec("torch"):
+    if not (recipe.policy.remote or find_spec("torch")):
         raise InputError(_NO_TORCH)
     bundle = recipe.load_bundle()
-    if "vla" in bundle.parts and bundle.kind("vla") == MLP:
-        yield recipe.policy(bundle)
+    if "vla" in bundle.parts and bundle.kind("vla") == MLP and not recipe.policy.remote:
+        yield recipe.load_policy(bundle)
     else:
         with inference_process(recipe) as address:
             yield address

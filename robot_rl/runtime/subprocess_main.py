@@ -12,7 +12,7 @@ from threading import Event, Thread
 
 import msgspec
 
-from robot_rl.core.errors import InputError
+from robot_rl.core.errors import InputError, LinkError
 from robot_rl.core.garbage import collect_rarely
 from robot_rl.transport.addresses import PRIVATE
 
@@ -54,7 +54,7 @@ def _main() -> None:
                 from robot_rl.runtime.policy_server import serve_policy
 
                 serve_policy(recipe, own, lambda address: greet(address=address), stop)
-    except (InputError, OSError) as error:
+    except (InputError, LinkError, OSError) as error:
         greet(error=str(error))
         sys.exit(2)
 

@@ -14,14 +14,20 @@ def require_address(address: str, keys: str) -> None:
     """Without the folder of `keys`, a socket stays on this machine."""
     if address.startswith(PRIVATE):
         return
-    parts = _TCP.fullmatch(address)
-    if not parts or int(parts["port"]) > 65535:
-        raise InputError(f"{address!r} is not an address of the form tcp://127.0.0.1:PORT")
-    if not (keys or _is_loopback(parts["host"])):
+    host = require_tcp(address, "127.0.0.1")
+    if not (keys or _is_loopback(host)):
         raise InputError(
             f"{address} is not loopback (127.0.0.1), so it needs keys: "
             "make them with `robot-rl keys`, and name this machine's folder in link.keys"
         )
+
+
+def require_tcp(address: str, example: str = "HOST") -> str:
+    """Returns the host."""
+    parts = _TCP.fullmatch(address)
+    if not parts or int(parts["port"]) > 65535:
+        raise InputError(f"{address!r} is not an address of the form tcp://{example}:PORT")
+    return parts["host"]
 
 
 def _is_loopback(host: str) -> bool:

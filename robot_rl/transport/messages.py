@@ -27,7 +27,10 @@ class Refusal(_Message, frozen=True):
 
 
 class Stalled(_Message, frozen=True):
-    """The learner cannot store anything for now. The actor joins again, and repeats what has no `Ack`."""
+    """For now the learner cannot store anything, or the inference worker gets no chunk from its policy.
+
+    The actor shakes hands again, and repeats what had no answer.
+    """
 
     reason: str
 

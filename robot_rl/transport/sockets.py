@@ -31,6 +31,10 @@ class Interruption(LinkError):
 class Stall(Interruption):
     """As an `Interruption`, but the server is there, and says why it takes nothing for now."""
 
+    def __init__(self, peer: str, reason: str) -> None:
+        super().__init__(f"{peer} {reason}")
+        self.reason = reason
+
 
 def _open(context: zmq.Context[zmq.Socket[bytes]], kind: int) -> zmq.Socket[bytes]:
     socket = context.socket(kind)
@@ -39,6 +43,20 @@ def _open(context: zmq.Context[zmq.Socket[bytes]], kind: int) -> zmq.Socket[byte
     socket.heartbeat_ivl = _HEARTBEAT_MS
     socket.heartbeat_timeout = socket.handshake_ivl = _DEAD_MS
     return socket
+
+
+def ask_once(address: str, request: bytes, timeout: float, connecting: float) -> bytes:
+    """Another program's REP server. The socket is new, so it can get no earlier request's late reply."""
+    with _open(zmq.Context.instance(), zmq.REQ) as socket:
+        socket.immediate, socket.sndtimeo = True, round(1000 * connecting)
+        try:
+            socket.connect(address)
+            socket.send(request)
+        except zmq.ZMQError as error:
+            raise LinkError(f"cannot be reached within {connecting:g} s") from error
+        if not socket.poll(round(1000 * timeout)):
+            raise TimeoutError
+        return socket.recv()
 
 
 class _Tally:
@@ -263,7 +281,7 @@ class Client:
             raise InputError(f"{self.peer} refused: {reply.reason}")
         if isinstance(reply, Stalled):
             self._reconnect()
-            raise Stall(f"{self.peer} {reply.reason}")
+            raise Stall(self.peer, reply.reason)
         if not isinstance(reply, expected):
             raise LinkError(f"{self.peer} sent {type(reply).__name__}, not {expected.__name__}")
         return reply
