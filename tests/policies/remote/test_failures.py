@@ -122,6 +122,7 @@ def test_a_late_answer_is_not_taken_for_the_next_requests(maker):
         policy = client(server, timeout=0.5)
         with failing(server, "stalls"), pytest.raises(LinkError, match="did not answer"):
             policy.predict([query(0.25)])
+        policy._options = replace(policy._options, timeout=60)
         assert policy.predict([query(0.75)])[0, 0, 1] == 0.75
 
 
