@@ -40,6 +40,7 @@ class InferenceClient:
     ) -> None:
         self._clock, self._delays, self._rng = clock, (delay, delay + jitter + 1), np.random.default_rng(0)
         self._asked: deque[_Asked] = deque()
+        self._dropped: list[int] = []
         self._lost_at: float | None = None
         """When the worker went away or its policy failed, until both are back."""
         self._failure = ""
@@ -62,6 +63,8 @@ class InferenceClient:
 
     def arrivals(self, tick: int) -> Iterator[tuple[int, Array | None]]:
         """The chunks that are ready at `tick`, as their id and actions. A lost one has no actions."""
+        while self._dropped:
+            yield self._dropped.pop(), None
         while self._asked and tick >= self._asked[0].due:
             try:
                 if self._lost_at is not None:
@@ -84,9 +87,10 @@ class InferenceClient:
             yield reply.chunk, np.array(reply.actions, np.float32)
 
     def blocked_reason(self) -> str:
-        """When no chunk that was asked for is wanted any more: why the robot must wait, if it must."""
+        """Why the robot must wait, if it must. The chunks that were asked for are then lost."""
         if self._lost_at is None:
             return ""
+        self._dropped += [asked.request.chunk for asked in self._asked]
         self._asked.clear()
         try:
             if self._rejoin():

@@ -30,6 +30,7 @@ from robot_rl.policies.remote.arrays import MAX_REPLY_BYTES, read_array
 from tests.fakes import SPEC, Slider, floats, images
 from tests.policies.remote.servers import stand_in
 from tests.transport.fakes import serving
+from tests.waiting import until
 
 BUNDLE = Bundle(replace(SPEC, rate_hz=100), {"encoder": NO_ENCODER})
 both = pytest.mark.parametrize("maker", ["openpi", "groot"])
@@ -146,6 +147,17 @@ def test_in_lockstep_the_same_question_is_asked_until_it_is_answered():
         source.request(0, 7, query(0.5))
         [(chunk, actions)] = source.arrivals(0)
     assert (chunk, actions[0, 1]) == (7, 0.5)
+
+
+def test_a_chunk_that_is_given_up_while_the_robot_waits_is_reported_as_lost():
+    with stand_in("groot", onward, "eye") as server, through_a_worker(server, RealtimeClock(), 60) as source:
+        with failing(server, "error"):
+            source.request(0, 1, query())
+            assert until(lambda: list(source.arrivals(0))) == [(1, None)]
+            source.request(1, 2, query())
+            assert "out of memory" in source.blocked_reason()
+        until(lambda: not source.blocked_reason())
+        assert list(source.arrivals(2)) == [(2, None)]
 
 
 def test_patience_runs_out_with_the_cause():
