@@ -14,5 +14,5 @@ def resize(frame: Array, width: int, height: int, pad: bool) -> Array:
     left, top = (width - across) // 2, (height - down) // 2
     resized = np.zeros((height, width, 3), np.uint8)
     picture = Image.fromarray(frame).resize((across, down), Image.Resampling.BILINEAR)
-    resized[top : top + down, left : left + across] = picture
+    resized[top : top + down, left : left + across] = np.asarray(picture)
     return resized
