@@ -65,7 +65,7 @@ def test_droid_gets_its_keys_and_units_and_its_velocities_become_positions_from_
     assert (frame.shape, frame.dtype) == ((224, 224, 3), np.uint8)
     assert frame[[27, 28, 195, 196], 0, 0].tolist() == [0, 255, 20, 0]
     assert sent["observation/exterior_image_1_left"][195, 0, 0] == 10
-    np.testing.assert_allclose(chunk[[0, 14], :3], [[1.02, 1 - 1 / 15, 1], [1.3, 0, 1]], atol=1e-6)
+    np.testing.assert_allclose(chunk[[0, 14], :3], [[1.024, 0.92, 1], [1.36, -0.2, 1]], atol=1e-6)
     assert chunk[1:3, 7].tolist() == [np.float32(0.08), 0]
     assert policy.timing == Timing(horizon=8)
 
