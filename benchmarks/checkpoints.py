@@ -86,6 +86,7 @@ def act(out: Path, dataset: Path) -> None:
         flags = {
             "policy.path": untrained("act", dataset, out / "act-untrained"),
             "policy.push_to_hub": "false",
+            "trackio.enable": "false",  # By default it uploads the training's logs.
             "dataset.repo_id": NAME,
             "dataset.root": dataset,
             "output_dir": trained,

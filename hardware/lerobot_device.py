@@ -32,6 +32,14 @@ _RATES = (".vel", ".torque", ".vx", ".vy", ".vtheta")
 """Actions that are sent as zero. A hold repeats the last command, which would keep a base rolling."""
 _ADDRESSES = {"port", "ip_address", "remote_ip", "robot_ip", "sdk_url"}
 """LeRobot has defaults for some of these. Here the recipe must say which machine is meant."""
+_REFUSED = {
+    ("teleoperator", "phone"): "calibrates interactively each time it connects; choose another",
+    ("teleoperator", "composite"): "adds a mobile base, which is never driven; name its arm as the type",
+    ("robot", "sim"): "moves only when it is commanded, and this driver reads and writes on its own clock",
+} | {
+    ("robot", kind): "may start its controller on connecting, before any reset"
+    for kind in ("unitree_g1", "yam_follower", "bi_yam_follower")
+}
 
 
 class _Configured:
@@ -39,6 +47,8 @@ class _Configured:
         self, role: Literal["teleoperator", "robot"], kind: str, fields: Mapping[str, Any], own: Iterable[str]
     ) -> None:
         """`own` are the caller's options, which a misspelt field may have been meant as."""
+        if cause := _REFUSED.get((role, kind)):
+            raise InputError(f"LeRobot's {kind} {cause}")
         with needs_lerobot(f"this {role}"):
             import draccus
 
@@ -81,8 +91,6 @@ class LeRobotDevice(_Configured):
     """Opens one of LeRobot's teleoperators by its type, and samples its action and buttons."""
 
     def __init__(self, kind: str, fields: Mapping[str, Any]) -> None:
-        if kind == "phone":
-            raise InputError("LeRobot's phone calibrates interactively each time it connects; choose another")
         super().__init__("teleoperator", kind, fields, ["names", "scale", "offset", "speed"])
         self.modes: dict[str, str] = {}
         """LeRobot's `MotorNormMode` by joint, once it has connected."""
@@ -95,8 +103,8 @@ class LeRobotDevice(_Configured):
                 self._connect(device)
                 if not device.is_connected:
                     raise InputError(f"{self._kind} did not connect; LeRobot's keyboards need an X11 desktop")
-                pads, self.modes = _pads(device), _modes(device)
-                yield lambda: _sample(device, pads)
+                self.modes = _modes(device)
+                yield lambda: _sample(device)
         finally:
             _disconnect(device)
 
@@ -106,10 +114,8 @@ class LeRobotFollower(_Configured):
 
     def __init__(self, kind: str, fields: Mapping[str, Any], own: Iterable[str]) -> None:
         """Builds LeRobot's class to learn its joints, and opens nothing."""
-        if kind == "unitree_g1":
-            raise InputError("LeRobot's unitree_g1 may start its controller on connecting, before any reset")
         super().__init__("robot", kind, fields, own)
-        with TemporaryDirectory() as folder:  # LeRobot would create the calibration folder on any machine.
+        with TemporaryDirectory() as folder:  # The description must not depend on a calibration file.
             try:
                 device = self._make(dataclasses.replace(self._config, calibration_dir=Path(folder)))
             except (ImportError, ValueError) as error:
@@ -121,6 +127,8 @@ class LeRobotFollower(_Configured):
         for arm in _arms(device).values():
             if getattr(getattr(arm, "config", None), "max_relative_target", None) is not None:
                 raise InputError("max_relative_target would alter commands after their record; use max_step")
+        if kind == "omx_follower" and "joint_limits" in fields:
+            raise InputError("joint_limits would alter commands after their record; use limits")
         keys = list(device.action_features)
         names = [key.removesuffix(".pos") for key in keys if key.endswith(".pos")]
         self.joints: dict[str, str] = {name: modes.get(name, "") for name in names}
@@ -214,7 +222,9 @@ def _modes(device: Any) -> dict[str, str]:
 
 
 def _is_serial(arm: Any) -> bool:
-    return hasattr(getattr(arm, "bus", None), "port_handler")
+    from lerobot.motors import SerialMotorsBus
+
+    return isinstance(getattr(arm, "bus", None), SerialMotorsBus)
 
 
 def _asks_to_relax(fields: Mapping[str, Any]) -> bool:
@@ -229,7 +239,7 @@ def _flags(prefix: str, value: object) -> list[str]:
     return [f"{prefix}={str(value).lower() if isinstance(value, bool) else value}"]
 
 
-def _sample(device: Any, pads: int) -> Sample:
+def _sample(device: Any) -> Sample:
     action, events = device.get_action(), None
     if hasattr(device, "get_teleop_events"):
         # The keyboard forgets its keys when asked for events, and Shift and Ctrl do not repeat.
@@ -237,21 +247,12 @@ def _sample(device: Any, pads: int) -> Sample:
         held = {key: True for key, down in pressed.items() if down and not isinstance(key, str)}
         events = {getattr(key, "value", key): bool(on) for key, on in device.get_teleop_events().items()}
         pressed.update(held)
-    # An unplugged pad reads as one whose button was let go, which would hand back to the policy.
-    if _pads(device) < pads:
-        raise ConnectionError("the gamepad was unplugged")
     return action, events
-
-
-def _pads(device: Any) -> int:
-    if getattr(getattr(device, "gamepad", None), "joystick", None) is None:
-        return 0
-    return importlib.import_module("pygame").joystick.get_count()
 
 
 @contextmanager
 def _logged_errors_raise() -> Iterator[None]:
-    """The gamepads and the reBot leader only log a failed read, and repeat the last one."""
+    """The gamepads and the reBot leader only log a failed read, and go on as if at rest."""
     thread = threading.get_ident()
 
     def screen(record: logging.LogRecord) -> bool:

@@ -15,11 +15,14 @@ from robot_rl.core.errors import needs_lerobot
 from robot_rl.core.protocols import Embedder
 from robot_rl.core.types import Array, Images
 from robot_rl.data.bundle import Bundle
+from robot_rl.policies.devices import Device
 from robot_rl.reward_models.training.calibration import Calibrated
 from robot_rl.reward_models.vlm import as_text, chosen_cameras, loading
 
 _DESCRIPTION = ["*.json", "*.jinja", "*.txt"]
 _WEIGHTS = [*_DESCRIPTION, "*.safetensors"]
+_IGNORED = ("trust_remote_code", "reward_output", "success_threshold")
+"""Of a config. LeRobot 0.6 wrote the last two, and 0.7 refuses a checkpoint that has them."""
 _CLIP = 16
 """Frames shown to a video model whose checkpoint sets no limit."""
 
@@ -31,17 +34,17 @@ class LeRobotReward(Calibrated):
     they are matched by name, and a video model that names none of them is shown the first.
     """
 
-    def __init__(self, bundle: Bundle, model: str, cameras: Sequence[str] | None = None) -> None:
+    def __init__(
+        self, bundle: Bundle, model: str, cameras: Sequence[str] | None = None, device: str = "auto"
+    ) -> None:
         super().__init__()
         with needs_lerobot(f"the reward model {model!r}"):
-            from lerobot.configs.rewards import RewardModelConfig
             from lerobot.rewards import get_reward_model_class
         available = chosen_cameras(bundle, cameras)
         with loading(model):
-            folder = _fetch(model, _DESCRIPTION)
-            kind = _kind(json.loads((folder / "config.json").read_bytes()).get("type"))
-            config = RewardModelConfig.from_pretrained(folder)
-            config.device = "cuda" if torch.cuda.is_available() else "cpu"
+            table = json.loads((_fetch(model, _DESCRIPTION) / "config.json").read_bytes())
+            kind = _kind(table.get("type"))
+            config = _config(table, Device.named(device))
             wanted = [key.rpartition(".")[2] for key in kind.keys(config)]
             if cameras is None and set(wanted) <= set(available):
                 available = wanted
@@ -139,12 +142,12 @@ class _Robometer(_Video):
 
         def judge(images: Images) -> tuple[float, float]:
             inputs = {k.removeprefix(prefix): v for k, v in batch(images).items() if k.startswith(prefix)}
-            # The public compute_reward gives one head a pass, and success only as 0 or 1.
+            # The public predict_progress gives success as a probability, which saturates.
             progress, success = self._model._compute_rbm_logits(inputs)
-            decoded = robometer.decode_progress_outputs(
-                progress, None, is_discrete_mode=self._config.use_discrete_progress
-            )
-            return np.clip(decoded["progress_pred"][0][-1], 0, 1), success[0, -1].item()
+            now = progress[0, -1].float()
+            if self._config.use_discrete_progress:
+                now = robometer.convert_bins_to_continuous(now)
+            return now.clamp(0, 1).item(), success[0, -1].item()
 
         return judge
 
@@ -161,7 +164,6 @@ class _TOPReward(_Video):
             base := json.loads(Path(config.vlm_name, "config.json").read_bytes())["model_type"]
         ) != "qwen3_vl":
             raise ValueError(f"TOPReward needs a qwen3_vl model, not a {base}")
-        config.success_threshold = -np.inf
         config.attn_implementation = None  # It may name a kernel to fetch and run.
         super().__init__(config, *cameras)
         self._model = build(config).to(config.device).eval()
@@ -171,7 +173,7 @@ class _TOPReward(_Video):
 
         def judge(images: Images) -> tuple[float, float]:
             nonlocal start
-            now = min(self._model.compute_reward(batch(images)).item(), -1e-6)
+            now = min(self._model.compute_log_probability(batch(images)).item(), -1e-6)
             start = start or now
             return max(0, 1 - now / start), now - np.log(-np.expm1(now))
 
@@ -211,9 +213,22 @@ def _kind(name: str | None) -> _Kind:
     raise ValueError(f"its type is {name!r}{why}; the LeRobot types that can be used are {', '.join(_KINDS)}")
 
 
+def _config(table: dict[str, Any], device: Device) -> Any:
+    import draccus
+    from lerobot.configs.rewards import RewardModelConfig
+
+    kept = {key: value for key, value in table.items() if key not in _IGNORED}
+    return draccus.decode(RewardModelConfig, kept | {"device": str(device.where)})
+
+
 def _fetch(name: str, patterns: list[str]) -> Path:
-    """The folder of a model that brings no code of its own, which LeRobot would run without asking."""
-    folder = Path(name if Path(name).is_dir() else snapshot_download(name, allow_patterns=patterns))
+    """The folder of a model that brings no code of its own. A hub id may end in `@REVISION`."""
+    from lerobot.utils.hub import split_hub_reference
+
+    folder = Path(name)
+    if not folder.is_dir():
+        repository, revision = split_hub_reference(name)
+        folder = Path(snapshot_download(repository, revision=revision, allow_patterns=patterns))
 
     def check(table: dict[str, Any]) -> dict[str, Any]:
         if table.get("auto_map"):

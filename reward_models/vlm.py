@@ -15,6 +15,7 @@ from robot_rl.core.errors import InputError, unknown
 from robot_rl.core.protocols import Embedder
 from robot_rl.core.types import Array, Images
 from robot_rl.data.bundle import Bundle
+from robot_rl.policies.devices import Device
 from robot_rl.reward_models.training.calibration import Calibrated
 
 _DONE = "The robot's task is: {}\nIs the task complete now? Answer yes or no."
@@ -33,11 +34,13 @@ class PromptedVLM(Calibrated):
     `model` is a hub id or a folder. `cameras` are those shown, by default all.
     """
 
-    def __init__(self, bundle: Bundle, model: str, cameras: Sequence[str] | None = None) -> None:
+    def __init__(
+        self, bundle: Bundle, model: str, cameras: Sequence[str] | None = None, device: str = "auto"
+    ) -> None:
         super().__init__()
         self._cameras = chosen_cameras(bundle, cameras)
         self.settings: dict[str, Any] = {"model": "vlm", "checkpoint": model, "cameras": self._cameras}
-        cuda = torch.cuda.is_available()
+        chosen = Device.named(device)
         with loading(model):
             # Tiling enlarges a small frame to 17 images, which show nothing more.
             self._processor = AutoProcessor.from_pretrained(
@@ -47,12 +50,12 @@ class PromptedVLM(Calibrated):
                 model,
                 trust_remote_code=False,
                 use_safetensors=True,
-                dtype="auto" if cuda else torch.float32,
+                dtype="auto" if chosen.bf16 else torch.float32,
                 output_loading_info=True,
             )
             if report["missing_keys"]:
                 raise ValueError(f"its weights lack {min(report['missing_keys'])!r}")
-            self._model = network.to("cuda" if cuda else "cpu").eval()
+            self._model = network.to(chosen.where).eval()
             self._tokenizer = self._processor.tokenizer
             self._yes, self._no = self._tokens("Yes", "yes"), self._tokens("No", "no")
             self._levels = [self._tokens(letter) for letter in _LEVELS]

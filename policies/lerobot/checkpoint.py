@@ -116,9 +116,9 @@ def _training_set(folder: Path) -> TrainingSet | None:
     dataset = _table(folder / "train_config.json").get("dataset")
     if not isinstance(dataset, dict):
         return None
-    home = lerobot_home()
+    root = Path(str(dataset.get("root") or lerobot_home() / str(dataset.get("repo_id"))))
     try:
-        info = read_info(Path(str(dataset.get("root") or home / str(dataset.get("repo_id")))))
+        info = read_info(root / str(dataset.get("subfolder") or ""))
     except InputError:
         return None
     names = {key: tuple(feature.channels or ()) for key, feature in info.features.items()}

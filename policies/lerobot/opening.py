@@ -11,10 +11,14 @@ from robot_rl.core.errors import InputError, needs_lerobot
 from robot_rl.policies.devices import Device
 
 _NO_CHUNKS = "does not predict a chunk of actions from one query"
-_RUNS_CODE = "has LeRobot run code from a repository that the checkpoint names, which is never done"
-_REFUSED = dict.fromkeys(("gaussian_actor", "tdmpc", "lingbot_va"), _NO_CHUNKS) | dict.fromkeys(
-    ("pi0_fast", "groot", "wall_x"), _RUNS_CODE
-)
+_REFUSED = {
+    **dict.fromkeys(("gaussian_actor", "tdmpc", "lingbot_va"), _NO_CHUNKS),
+    "pi0_fast": "has LeRobot run code from a repository that the checkpoint names, which is never done",
+    **dict.fromkeys(
+        ("groot", "wall_x", "praxis", "lingbot_vla_v2"),
+        "has LeRobot load further models that the checkpoint names, and those may be pickles",
+    ),
+}
 _OVERRIDES = {
     # The checkpoint overwrites both backbones, so neither is downloaded.
     "pretrained_backbone_weights": None,
@@ -44,11 +48,24 @@ def read_config(folder: Path, device: Device) -> Any:
     kind = read_json(folder / "config.json").get("type")
     if kind in _REFUSED:
         raise InputError(f"a {kind} policy {_REFUSED[kind]}")
-    config = PreTrainedConfig.from_pretrained(folder, cli_overrides=[f"--device={device.where}"])
+    # LeRobot's check of `use_amp` refuses a device with an index.
+    config = PreTrainedConfig.from_pretrained(folder, cli_overrides=[f"--device={device.where.type}"])
+    config.device = str(device.where)
     for name, value in _OVERRIDES.items():
         if hasattr(config, name):
             setattr(config, name, value)
+    _require_plain_history(config)
     return config
+
+
+def _require_plain_history(config: Any) -> None:
+    """A policy with a memory keeps it between queries, and would here start every query without one."""
+    for field in "observation", "image_observation", "state_observation":
+        if (back := -min(getattr(config, f"{field}_delta_indices", None) or [0])) >= config.n_obs_steps:
+            raise InputError(
+                f"it remembers observations of {back} ticks ago, and a query gives a policy only its "
+                f"n_obs_steps, {config.n_obs_steps}"
+            )
 
 
 def read_json(path: Path) -> dict[str, Any]:

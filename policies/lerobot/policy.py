@@ -4,7 +4,8 @@ import dataclasses
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ _log = logging.getLogger(__name__)
 class LeRobotPolicy:
     """Predicts action chunks with a frozen checkpoint, by real-time chunking if it supports that."""
 
-    def __init__(self, bundle: Bundle, device: str = "auto", compile: bool = True) -> None:
+    def __init__(self, bundle: Bundle, device: str = "auto", compile: bool = False) -> None:
         """`compile` takes effect on CUDA only."""
         part, settings = bundle.folder_part("vla", KIND, LeRobotSettings)
         self.spec, self.version, self._device = bundle.spec, part.version, Device.named(device)
@@ -46,7 +47,9 @@ class LeRobotPolicy:
                 )
             if compiles_itself := hasattr(config, "compile_model"):
                 config.compile_model = compile
-            self._network = load_network(part.folder, config, self._device).requires_grad_(False)
+            network, mixed = load_network(part.folder, config, self._device)
+            self._network = network.to(self._device.where).requires_grad_(False)
+            self._autocast = self._device.autocast if config.use_amp or mixed else nullcontext
             self._chunks = self._network.predict_action_chunk
             if compile and not compiles_itself:
                 self._chunks = torch.compile(self._chunks)
@@ -70,7 +73,10 @@ class LeRobotPolicy:
             )
             if noise is not None:
                 options["noise"] = torch.as_tensor(noise)[rows].to(self._device.where, torch.float32)
-            chunks.update(zip(rows, self._predict([queries[r] for r in rows], length, options), strict=True))
+            # A new graph takes a minute, so what the warm-up did not compile runs uncompiled.
+            with torch.compiler.set_stance("eager_on_recompile"):
+                found = self._predict([queries[row] for row in rows], length, options)
+            chunks.update(zip(rows, found, strict=True))
         return np.stack([chunks[row] for row in range(len(queries))])
 
     @torch.no_grad()  # Not inference_mode, since RTC takes a gradient.
@@ -92,9 +98,10 @@ class LeRobotPolicy:
         if (previous := batch.pop(ACTION, None)) is not None:
             options = options | {"prev_chunk_left_over": previous}
         self._set_queues(batch)
-        with self._device.autocast():
-            chunks = self._chunks(batch, **options)
-        return self._layout.commands(chunks)
+        with self._autocast():
+            output = self._chunks(batch, **options)
+        # A policy may give predicted frames or text beside its actions.
+        return self._layout.commands(output[ACTION] if isinstance(output, Mapping) else output)
 
     def _moments(self, query: Query) -> list[Observation]:
         count = self.timing.history + 1
@@ -117,7 +124,8 @@ class LeRobotPolicy:
             return False
         if hasattr(self._network, "init_rtc_processor"):
             saved = self._config.rtc_config or RTCConfig()
-            self._config.rtc_config = dataclasses.replace(saved, enabled=True, debug=False)
+            # The mode "trained" raises in mid-episode, at the first delay beyond those it was trained for.
+            self._config.rtc_config = dataclasses.replace(saved, enabled=True, mode="guided", debug=False)
             self._network.init_rtc_processor()
         return True
 

@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -141,3 +142,22 @@ def test_degrees_are_not_taken_for_radians():
     rows, radians = np.array([[-90.0, 40, 0], [80, 60, 100]]), Joints.describe("rad", math.pi)
     assert "shoulder is -90, far outside" in unit_mismatch(radians, rows, rows)
     assert unit_mismatch(ARM, rows, rows) == ""
+
+
+def test_a_dataset_of_lerobot_0_6_gives_the_frames_and_numbers_that_it_gave_there():
+    samples = Path(__file__).parents[1] / "policies/lerobot-0.6"
+    wanted, dataset = np.load(samples / "answers.npz"), read_dataset(samples / "dataset")
+    assert [episode.instruction for episode in dataset.episodes] == ["lift the cube", "drop it"]
+    frames = [images for episode in dataset.episodes for images in episode.frames()]
+    for camera in "front", "wrist":
+        np.testing.assert_array_equal([f[camera] for f in frames], wanted[f"observation.images.{camera}"])
+    for key in "observation.state", "action":
+        found = [episode.numbers(key) for episode in dataset.episodes]
+        np.testing.assert_array_equal(np.concatenate(found), wanted[key])
+
+
+def test_a_dataset_in_lance_is_refused_by_that_name(tmp_path):
+    root = write_dataset(tmp_path / "d")
+    change_info(root, storage_format="lance")
+    with pytest.raises(InputError, match="stored as lance"):
+        read_dataset(root)

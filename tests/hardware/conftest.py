@@ -6,6 +6,7 @@ import pytest
 from robot_rl.hardware import input_device
 from robot_rl.hardware.cameras import sources
 from tests.hardware.benches import Webcam
+from tests.hardware.servos import Ports
 
 
 @pytest.fixture(autouse=True)
@@ -15,6 +16,17 @@ def clock(monkeypatch):
     monkeypatch.setattr(input_device, "monotonic", lambda: clock.now)
     monkeypatch.setattr(input_device, "_RETRY", 0.01)
     return clock
+
+
+@pytest.fixture
+def ports(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    ports = Ports(tmp_path)
+    monkeypatch.setattr("lerobot.motors.SerialMotorsBus._connected_bus", property(ports.patient))
+    monkeypatch.setattr("builtins.input", lambda prompt: pytest.fail("a calibration began"))
+    yield ports
+    for servos in ports.values():
+        servos.plugged = False
 
 
 @pytest.fixture

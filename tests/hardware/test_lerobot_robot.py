@@ -1,4 +1,4 @@
-"""LeRobot's robots, its bus and Feetech's SDK are real. Below them are fake serial ports with servos."""
+"""LeRobot's robots, its bus and rustypot are real. Below them are fake servos on pseudo-terminals."""
 
 import json
 from pathlib import Path
@@ -6,7 +6,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import serial
 
 from robot_rl.actor.config import ActorConfig
 from robot_rl.actor.episode import Episode
@@ -21,7 +20,7 @@ from robot_rl.hardware import input_device, lerobot_robot
 from robot_rl.hardware.lerobot_robot import LeRobotRobot
 from robot_rl.hardware.lerobot_teleop import LeRobotTeleop
 from robot_rl.recipes.loader import load_recipe
-from tests.hardware.benches import JOINTS, POSITIONS, Servos, calibrate
+from tests.hardware.servos import JOINTS, POSITIONS, calibrate
 from tests.waiting import until
 
 PER_DEGREE = 4095 / 360
@@ -43,16 +42,16 @@ class BusClock(LockstepClock):
 
     def settle(self):
         for port in self._ports.values():
-            live = lambda p=port: p.is_open and p.plugged and p.powered and p.flowing.is_set()  # noqa: E731
-            until(lambda p=port, enough=port.polls + 3, live=live: p.polls >= enough or not live())
+            reads = 2 if len(port.registers) > 6 else 1  # LeKiwi reads its wheels apart from its arm.
+            live = lambda p=port: p.plugged and p.powered and p.flowing.is_set() and p.is_open  # noqa: E731
+            until(
+                lambda p=port, enough=port.polls + 2 * reads + 1, live=live: p.polls >= enough or not live()
+            )
 
 
 @pytest.fixture
-def ports(monkeypatch):
-    ports = {"arm": Servos()}
-    monkeypatch.setattr(serial, "Serial", lambda port, **settings: ports[port].open())
-    monkeypatch.setattr("scservo_sdk.PortHandler.isPacketTimeout", lambda port: not port.ser.pending)
-    monkeypatch.setattr("builtins.input", lambda prompt: pytest.fail("a calibration began"))
+def ports(ports, monkeypatch):
+    ports.plug("arm")
     monkeypatch.setattr(input_device, "_PAUSE", 0.0005)
     monkeypatch.setattr(lerobot_robot, "_SETTLING", 0.1)
     return ports
@@ -221,11 +220,13 @@ def test_a_blocked_bus_blocks_nothing_goes_stale_and_sends_no_backlog(follower, 
 
 
 @pytest.mark.parametrize("fault", ["plugged", "powered"])
-def test_a_lost_bus_is_stale_and_on_its_return_nothing_moves_until_a_reset(follower, servos, time, fault):
+def test_a_lost_bus_is_stale_and_on_its_return_nothing_moves_until_a_reset(
+    follower, servos, time, fault, caplog
+):
     robot = follower(reset_speed=200)
     robot.reset(0)
     setattr(servos, fault, False)
-    until(lambda: not servos.is_open)
+    until(lambda: "lost so101_follower" in caplog.text)
     lost_at = time.now()
     after(robot, time, START + 5)
     assert robot.observe().captured_at <= lost_at < time.now()
@@ -240,18 +241,11 @@ def test_a_lost_bus_is_stale_and_on_its_return_nothing_moves_until_a_reset(follo
     assert np.abs(np.diff(servos.path, axis=0)).max() < 7 * PER_DEGREE
 
 
-def test_a_failed_read_does_not_drop_the_arm(follower, servos, monkeypatch):
+def test_a_failed_read_does_not_drop_the_arm(follower, servos):
     robot = follower()
     robot.reset(0)
-    failures, read = [OSError("input/output error")], servos.read
-
-    def glitch(size):
-        if failures:
-            raise failures.pop()
-        return read(size)
-
     servos.writes.clear()
-    monkeypatch.setattr(servos, "read", glitch)
+    servos.garbled = 3  # LeRobot tries a read three times.
     assert until(lambda: robot.observe().ended) == "bus_lost"
     assert (servos.writes, servos.torques) == ([], ON)
 
@@ -279,6 +273,9 @@ def test_a_reset_gives_up_on_a_bus_that_stays_away(follower, servos, time, monke
         ({"type": "lekiwi", "port": None}, "needs the option port"),
         ({"type": None}, "missing required field `type`"),
         ({"type": "unitree_g1"}, "before any reset"),
+        ({"type": "yam_follower"}, "before any reset"),
+        ({"type": "sim"}, "only when it is commanded"),
+        ({"type": "omx_follower", "joint_limits": {"gripper": [0, 50]}}, "use limits"),
         ({"max_stpe": 3}, "did you mean 'max_step'"),
         ({"max_step": 0}, "max_step"),
         ({"max_relative_target": 5.0}, "use max_step"),
@@ -297,7 +294,7 @@ def test_what_does_not_fit_is_refused_with_nothing_written(follower, servos, opt
 
 
 def test_two_arms_are_one_robot(follower, ports, time, tmp_path):
-    ports["other"] = Servos()
+    ports.plug("other")
     for side in "left", "right":
         calibrate(tmp_path / f"red_{side}.json")
     arms = {"left_arm_config": {"port": "arm"}, "right_arm_config": {"port": "other"}}
@@ -311,7 +308,7 @@ def test_two_arms_are_one_robot(follower, ports, time, tmp_path):
 
 
 def test_a_mobile_robot_moves_its_arm_and_never_its_wheels(follower, ports, time, tmp_path):
-    ports["arm"] = servos = Servos((*POSITIONS, 0, 0, 0))
+    servos = ports.plug("arm", (*POSITIONS, 0, 0, 0))
     wheels = ["base_left_wheel", "base_back_wheel", "base_right_wheel"]
     calibrate(tmp_path / "red.json", [*(f"arm_{joint}" for joint in JOINTS), *wheels])
     robot = follower(type="lekiwi")
@@ -327,7 +324,7 @@ def test_the_actor_follows_a_leader_and_holds_while_the_camera_is_silent(
     front = webcam("front", np.random.default_rng(0).integers(0, 255, (40, 8, 8, 3), np.uint8))
     camera = {"device": str(front.path), "width": 4, "height": 4, "resolution": [8, 8]}
     robot = follower(cameras={"front": camera}, instruction="wave", rate_hz=10, max_step=5, reset_speed=100)
-    ports["leader"] = Servos((3500, *POSITIONS[1:]))
+    ports.plug("leader", (3500, *POSITIONS[1:]))
     teleop = opened(LeRobotTeleop(robot, "so101_leader", port="leader", id="red", calibration_dir=tmp_path))
     actor = Actor(ActorConfig(max_ticks=8), SafetyConfig(dry_run=dry_run), robot, time, None)
     for number in range(2):

@@ -5,18 +5,16 @@ import sys
 
 import numpy as np
 import pytest
-import serial
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
 from lerobot.scripts import lerobot_replay
 
 from robot_rl.cli.main import main
-from tests.hardware.benches import JOINTS, Servos, calibrate
+from tests.hardware.servos import JOINTS, calibrate
 
 NAMES = [f"{joint}.pos" for joint in JOINTS]
 
 
-def test_a_recording_is_imported_cloned_exported_and_replayed_unedited(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_a_recording_is_imported_cloned_exported_and_replayed_unedited(ports, tmp_path, monkeypatch):
     features = {
         key: {"dtype": "float32", "shape": (6,), "names": NAMES} for key in ("observation.state", "action")
     }
@@ -42,8 +40,7 @@ def test_a_recording_is_imported_cloned_exported_and_replayed_unedited(tmp_path,
         assert main(command.split()) == 0
     assert json.loads((tmp_path / "exported/meta/info.json").read_text())["robot_type"] == "so_follower"
 
-    monkeypatch.setattr(serial, "Serial", (servos := Servos()).open)
-    monkeypatch.setattr("scservo_sdk.PortHandler.getCurrentTime", lambda port: 0.0)
+    servos = ports.plug("arm")
     calibrate(tmp_path / "red.json")
     flags = "--robot.type=so101_follower --robot.port=arm --robot.id=red --robot.calibration_dir=. "
     flags += "--dataset.repo_id=lab/lift --dataset.root=exported --dataset.episode=0 --play_sounds=false"

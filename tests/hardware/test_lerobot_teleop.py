@@ -1,4 +1,4 @@
-"""LeRobot's classes are real. Below them are a fake serial port, SDL's virtual joystick and a fake pynput."""
+"""LeRobot's classes are real. Below them are fake servos, SDL's virtual joystick and a fake pynput."""
 
 import ctypes
 from enum import Enum
@@ -6,33 +6,22 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import serial
 
 from robot_rl.core.errors import InputError
 from robot_rl.core.types import TeleopInput
 from robot_rl.hardware.lerobot_teleop import LeRobotTeleop
-from tests.hardware.benches import (
-    JOINTS,
-    POSITIONS,
-    Servos,
-    at,
-    calibrate,
-    cartesian,
-    poll_until,
-    robot,
-)
+from tests.hardware.benches import at, cartesian, poll_until, robot
+from tests.hardware.servos import JOINTS, POSITIONS, calibrate
 from tests.waiting import until
 
 LEADS = dict(zip(JOINTS, (np.array(POSITIONS) - 2000) * 360 / 4095, strict=True)) | {"gripper": 75.0}
 STILL = at(0, 0, 0, 0.5)
+RIGHT_SHOULDER = 10
 
 
 @pytest.fixture
-def servos(monkeypatch):
-    monkeypatch.setattr(serial, "Serial", (servos := Servos()).open)
-    monkeypatch.setattr("scservo_sdk.PortHandler.getCurrentTime", lambda port: 0.0)
-    monkeypatch.setattr("builtins.input", lambda prompt: pytest.fail("a calibration began"))
-    return servos
+def servos(ports):
+    return ports.plug("fake")
 
 
 @pytest.fixture
@@ -84,6 +73,7 @@ def test_names_scale_and_offset_go_by_the_robots_channel(leader):
             "not calibrated; run: lerobot-calibrate --teleop.type=so101_leader --teleop.port=fake",
         ),
         ({"type": "phone"}, "calibrates interactively"),
+        ({"type": "composite"}, "name its arm"),
         ({"port": None}, "needs the option port"),
         ({"prot": "fake"}, "did you mean 'port'"),
         ({"num_read_retries": "many"}, "the options of so101_leader"),
@@ -133,7 +123,9 @@ def pad(monkeypatch, tmp_path, opened):
         pytest.skip("a real gamepad is plugged in")
     sdl = ctypes.CDLL(pygame.joystick.__file__)
     sdl.SDL_JoystickOpen.restype = ctypes.c_void_p
-    stick = ctypes.c_void_p(sdl.SDL_JoystickOpen(sdl.SDL_JoystickAttachVirtual(0, 4, 8, 0)))
+    stick = ctypes.c_void_p(sdl.SDL_JoystickOpen(sdl.SDL_JoystickAttachVirtual(1, 6, 15, 0)))
+    for trigger in 4, 5:
+        sdl.SDL_JoystickSetVirtualAxis(stick, trigger, -32768)
     return SimpleNamespace(
         axis=lambda axis, value: sdl.SDL_JoystickSetVirtualAxis(stick, axis, value),
         button=lambda button, down: sdl.SDL_JoystickSetVirtualButton(stick, button, down),
@@ -155,15 +147,15 @@ def test_a_gamepad_drives_by_name_while_its_button_is_held_and_is_lost_when_unpl
     pad.axis(1, -32768)
     pad.button(3, 1)
     assert poll_until(teleop, STILL, lambda given: given.end_episode).action is None
-    pad.button(5, 1)
+    pad.button(RIGHT_SHOULDER, 1)
     assert not commands(teleop, [0, 0.5, 0, 0.5]).offered
-    for button, width in (6, 0), (7, 2):
-        pad.button(button, 1)
+    for trigger, width in (4, 0), (5, 2):
+        pad.axis(trigger, 32767)
         commands(teleop, [0, 0.5, 0, width])
-        pad.button(button, 0)
-    pad.button(5, 0)
+        pad.axis(trigger, -32768)
+    pad.button(RIGHT_SHOULDER, 0)
     poll_until(teleop, STILL, lambda given: given.action is None)
-    pad.button(5, 1)
+    pad.button(RIGHT_SHOULDER, 1)
     commands(teleop, [0, 0.5, 0, 0.5])
     pad.unplug()
     assert poll_until(teleop, STILL, lambda given: given.action is None).lost
@@ -171,7 +163,7 @@ def test_a_gamepad_drives_by_name_while_its_button_is_held_and_is_lost_when_unpl
 
 def test_a_gamepad_that_is_absent_is_refused(pad):
     pad.unplug()
-    with pytest.raises(InputError, match="cannot open gamepad: No gamepad detected"):
+    with pytest.raises(InputError, match="cannot open gamepad: No SDL-mapped gamepad detected"):
         pad.open(cartesian())
 
 

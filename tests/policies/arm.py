@@ -89,8 +89,6 @@ def lerobots_actions(opened, query, start):
         policy.select_action(before(lerobots_input(earlier, moved)))
         policy._queues[ACTION].clear()
     batch = before(lerobots_input(query.observation, query.future_state))
-    if policy.name.startswith("pi0"):  # Their select_action takes no noise.
-        return after(policy.predict_action_chunk(batch, noise=start))[0, :6].numpy()
     options = {} if start is None else {"noise": start}
     return np.concatenate([after(policy.select_action(dict(batch), **options)) for _ in range(6)])
 

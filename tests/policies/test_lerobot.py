@@ -10,15 +10,19 @@ from fnmatch import fnmatch
 import numpy as np
 import pytest
 import torch
+from huggingface_hub import save_torch_state_dict
 from lerobot.policies.rtc.configuration_rtc import RTCConfig
 from msgspec.structs import replace
+from safetensors.torch import load_file
 
 from robot_rl.core.errors import InputError
 from robot_rl.core.spec import Camera, StateChannel
 from robot_rl.core.types import Observation, Query, Timing
 from robot_rl.data.bundle import Bundle
+from robot_rl.policies.devices import Device
 from robot_rl.policies.lerobot import checkpoint
 from robot_rl.policies.lerobot.checkpoint import Names, is_checkpoint, lerobot_part, require_names
+from robot_rl.policies.lerobot.opening import read_config
 from robot_rl.policies.lerobot.policy import LeRobotPolicy
 from tests.policies.arm import (
     ARM,
@@ -46,6 +50,7 @@ from tests.policies.checkpoints import (
     variant,
 )
 from tests.policies.checkpoints import checkpoint as any_checkpoint
+from tests.policies.lerobot_0_6 import KINDS, SAMPLES, unpack
 
 
 @pytest.fixture
@@ -59,6 +64,13 @@ def test_a_chunk_is_lerobots_own(kind, saved, loaded):
     (chunk,) = policy.predict([query], noise(kind))
     close(chunk[:6], lerobots_actions(opened_by_lerobot(saved(kind)), query, noise(kind)))
     assert policy.timing == Timing(6, 0, history=kind == "diffusion", rtc=kind not in ("act", "diffusion"))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_checkpoint_of_lerobot_0_6_gives_the_actions_that_it_gave_there(kind, saved, tmp_path):
+    (chunk,) = load(unpack(kind, tmp_path / kind)).predict([ask(0)], noise(kind))
+    close(chunk[:6], np.load(SAMPLES / "answers.npz")[kind])
+    shutil.rmtree(tmp_path / kind)
 
 
 @pytest.mark.parametrize("kind", MAKERS)
@@ -125,7 +137,8 @@ def name_in_a_dataset(folder, state=JOINTS, action=JOINTS):
     root = folder.with_name("dataset")
     (root / "meta").mkdir(parents=True)
     (root / "meta/info.json").write_text(json.dumps(info))
-    (folder / "train_config.json").write_text(json.dumps({"dataset": {"repo_id": "a/b", "root": str(root)}}))
+    dataset = {"repo_id": "a/b", "root": str(root.parent), "subfolder": root.name}
+    (folder / "train_config.json").write_text(json.dumps({"dataset": dataset}))
     return root
 
 
@@ -296,6 +309,60 @@ def test_a_compiled_cuda_checkpoint_loads_on_a_cpu_with_no_download(saved, loade
     close(found, wanted)
     with pytest.raises(InputError, match="device 'cuda:99'"):
         LeRobotPolicy(bundle(folder), device="cuda:99")
+
+
+def test_a_checkpoint_with_use_amp_opens_on_a_gpu_with_an_index(act, monkeypatch):
+    edit_json(act / "config.json", lambda table: table.update(use_amp=True))
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    config = read_config(act, Device(torch.device("cuda:1"), bf16=True))
+    assert (config.device, config.use_amp) == ("cuda:1", True)
+
+
+@pytest.mark.parametrize("use_amp", [False, True])
+def test_autocast_follows_the_checkpoints_use_amp(use_amp, act, loaded, monkeypatch):
+    exact = loaded("act").predict([ask(0)])
+    edit_json(act / "config.json", lambda table: table.update(use_amp=use_amp))
+    monkeypatch.setattr(Device, "named", lambda _: Device(torch.device("cpu"), bf16=True))
+    error = np.abs(load(act).predict([ask(0)]) - exact).max()
+    assert 1e-4 < error < 0.1 if use_amp else error == 0
+
+
+def test_no_query_compiles_a_graph_that_the_warm_up_did_not(loaded, monkeypatch):
+    policy, graphs = loaded("pi05"), []
+    chunks = policy._chunks
+
+    @torch.compile(backend=lambda graph, _: graphs.append(graph) or graph.forward)
+    def compiled(actions, inference_delay=0, **_):
+        return actions.roll(inference_delay, 1)
+
+    monkeypatch.setattr(policy, "_chunks", lambda batch, **rtc: compiled(chunks(batch, **rtc), **rtc))
+    policy._warm_up()
+    policy.predict([ask(0), ask(1), ask(2, committed=np.float32([[1, 2, 3]] * 4), frozen=2)])
+    assert len(graphs) == 1
+
+
+def test_rtc_is_guided_at_a_delay_beyond_those_that_a_policy_was_trained_for(saved, loaded, tmp_path):
+    folder = variant(saved("pi05"), tmp_path / "trained")
+    changes = {"rtc_training_max_delay": 1, "rtc_config": {"mode": "trained"}}
+    edit_json(folder / "config.json", lambda table: table.update(changes))
+    query = ask(0, committed=np.float32([[1, 2, 3]] * 4), frozen=3)
+    close(load(folder).predict([query], noise("pi05")), loaded("pi05").predict([query], noise("pi05")))
+
+
+def test_a_policy_with_a_memory_is_refused(saved, tmp_path):
+    folder = variant(saved("pi05"), tmp_path / "memory")
+    edit_json(folder / "config.json", lambda table: table.update(use_visual_memory=True))
+    with pytest.raises(InputError, match="remembers observations of 150 ticks ago"):
+        load(folder)
+
+
+def test_weights_may_be_in_shards(saved, loaded, tmp_path):
+    folder = variant(saved("pi05"), tmp_path / "shards")
+    weights = load_file(folder / "model.safetensors")
+    (folder / "model.safetensors").unlink()
+    save_torch_state_dict(weights, folder, max_shard_size="20MB")
+    assert len(list(folder.glob("model-*"))) > 1
+    close(load(folder).predict([ask(0)], noise("pi05")), loaded("pi05").predict([ask(0)], noise("pi05")))
 
 
 def test_a_peft_checkpoint_is_merged_into_its_base(saved, loaded, tmp_path):

@@ -163,6 +163,12 @@ def test_wrong_cameras_are_refused(adapter, cameras, message, tmp_path):
         adapter(BUNDLE, str(tmp_path), cameras)
 
 
+@pytest.mark.parametrize("adapter", [PromptedVLM, LeRobotReward])
+def test_a_device_that_is_not_there_is_refused(adapter, classifier):
+    with pytest.raises(InputError, match="device 'cuda:99'"):
+        adapter(BUNDLE, str(classifier[0]), device="cuda:99")
+
+
 def test_the_classifier_scores_as_in_lerobot(classifier):
     folder, reference, prepare = classifier
     model = LeRobotReward(BUNDLE, str(folder))
@@ -182,30 +188,29 @@ def test_robometer_scores_as_in_lerobot(qwen, tmp_path):
     config = rewards.RobometerConfig(
         pretrained_path=None, base_model_id=str(qwen), max_frames=3, torch_dtype="float32"
     )
-    reference = rewards.make_reward_model(config)
+    reference = rewards.make_reward_model(config).eval()
     reference.save_pretrained(tmp_path)
+    edit(tmp_path / "config.json", reward_output="success", success_threshold=0.5)  # As LeRobot 0.6 wrote.
     model = LeRobotReward(BUNDLE, str(tmp_path))
     progress, done = model.score(embed(model, HOSTILE))
     prepare, _ = rewards.make_reward_pre_post_processors(config)
     batch = prepare({config.image_key: clip(0, 1, 2), "task": as_text(HOSTILE)})
-    assert progress[2] == pytest.approx(reference.compute_reward(batch).item(), abs=1e-6)
+    wanted = reference.predict_progress(batch)
+    assert progress[2] == pytest.approx(wanted.progress[0, -1].item(), abs=1e-6)
+    assert done[2] == pytest.approx(wanted.success_probability[0, -1].item(), abs=1e-6)
     assert done[2] != pytest.approx(done[0], abs=1e-4)
-    config.reward_output = "success"
-    for margin in (-1e-5, 1e-5):
-        config.success_threshold = done[2] + margin
-        assert reference.compute_reward(batch).item() == (margin < 0)
 
 
 def test_topreward_scores_as_in_lerobot(qwen, tmp_path):
     config = rewards.TOPRewardConfig(vlm_name=str(qwen), max_frames=2)
     reference = rewards.make_reward_model(config)
     reference.save_pretrained(tmp_path)
-    edit(tmp_path / "config.json", success_threshold=-1.0)
+    edit(tmp_path / "config.json", success_threshold=-1.0)  # As LeRobot 0.6 wrote.
     model = LeRobotReward(BUNDLE, str(tmp_path))
     progress, done = model.score(embed(model, HOSTILE))
     prepare, _ = rewards.make_reward_pre_post_processors(config)
     batches = (prepare({config.image_key: clip(0, i), "task": as_text(HOSTILE)}) for i in range(3))
-    wanted = np.array([reference.compute_reward(batch).item() for batch in batches])
+    wanted = np.array([reference.compute_log_probability(batch).item() for batch in batches])
     np.testing.assert_allclose(np.log(done), wanted, atol=1e-5)
     np.testing.assert_allclose(progress, (1 - wanted / wanted[0]).clip(0), atol=1e-6)
     assert progress.max() > 1e-5

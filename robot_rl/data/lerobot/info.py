@@ -55,8 +55,9 @@ class Feature(msgspec.Struct, frozen=True):
         return flat if (len(flat),) == self.shape else None
 
 
-class _Header(msgspec.Struct, frozen=True):
+class _Header(msgspec.Struct, frozen=True, kw_only=True):
     codebase_version: str
+    storage_format: str | None = None
 
 
 class Info(_Header, frozen=True):
@@ -97,8 +98,10 @@ def require_inside(path: str) -> str:
 def read_info(root: Path) -> Info:
     text = read_text(root / INFO)
     try:
-        version = msgspec.json.decode(text, type=_Header).codebase_version
-        if version not in _VERSIONS:
+        header = msgspec.json.decode(text, type=_Header)
+        if header.storage_format not in (None, "lerobot"):
+            raise InputError(f"{root} is stored as {header.storage_format}; robot-rl reads Parquet and MP4")
+        if (version := header.codebase_version) not in _VERSIONS:
             raise InputError(f"{root} is a LeRobot {version} dataset; robot-rl reads {', '.join(_VERSIONS)}")
         info = msgspec.json.decode(text, type=Info, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
