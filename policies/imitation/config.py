@@ -16,6 +16,9 @@ class FinetuneConfig(msgspec.Struct, frozen=True):
     max_delay: Annotated[int, msgspec.Meta(ge=0, le=64)] = 8
     offsets: PositiveCount = 4
     lora: Count | Literal["auto"] = "auto"
+    micro_batch: PositiveCount | Literal["auto"] = "auto"
+    gradient_checkpointing: bool | Literal["auto"] = "auto"
+    bf16: bool = True
     device: str = "auto"
     keep_keypoints: bool = True
     keypoint_noise: Weight = 0.03

@@ -1,6 +1,7 @@
 """The imitation loop that pretraining and fine-tuning share."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Protocol
 
@@ -14,6 +15,8 @@ from robot_rl.data.bundle import FolderPart, Part
 from robot_rl.policies.imitation.batches import BatchSampler, ImitationBatch
 from robot_rl.policies.layers import load_moments, moments_of
 
+type Losses = dict[str, torch.Tensor]
+
 
 class TrainablePolicy(Protocol):
     """A policy in training."""
@@ -26,8 +29,12 @@ class TrainablePolicy(Protocol):
     learning_rate: float
     """The peak that suits it."""
 
-    def losses(self, batch: ImitationBatch) -> dict[str, torch.Tensor]:
-        """Their sum is minimised."""
+    def losses(self, batch: ImitationBatch) -> Losses | Iterator[Losses]:
+        """Their sum is minimised.
+
+        A batch that is too large for one pass comes in shares that add up to its losses. Each share's
+        gradient is taken before the next share is asked for, so only one graph is held at a time.
+        """
 
     def parts(self, scratch: Path) -> Mapping[str, Part | FolderPart]:
         """Once trained: the parts of the new bundle. Files may be written to the empty folder `scratch`."""
@@ -55,15 +62,27 @@ class Trainer:
 
     def step(self) -> dict[str, float]:
         torch.manual_seed(episode_seed("imitation", self._seed, self.steps))
-        losses = self._trainable.losses(self._sampler.draw(self._batch_size))
         self._optimiser.zero_grad()
-        torch.stack(list(losses.values())).sum().backward()
+        try:
+            return self._step(self._sampler.draw(self._batch_size))
+        except torch.OutOfMemoryError as error:
+            raise InputError(
+                "the GPU ran out of memory; lower finetune.micro_batch, set finetune.gradient_checkpointing "
+                "to true, or train fewer weights with finetune.lora"
+            ) from error
+
+    def _step(self, batch: ImitationBatch) -> dict[str, float]:
+        shares, totals = self._trainable.losses(batch), defaultdict[str, float](float)
+        for losses in [shares] if isinstance(shares, dict) else shares:
+            torch.stack(list(losses.values())).sum().backward()
+            for name, loss in losses.items():
+                totals[name] += loss.item()
         if not nn.utils.clip_grad_norm_(self._parameters, 1.0).isfinite():
             raise InputError(f"training diverged at step {self.steps + 1}; lower the learning rate")
         self._optimiser.step()
         self._schedule.step()
         self.steps += 1
-        return {name: loss.item() for name, loss in losses.items()}
+        return dict(totals)
 
     def checkpoint(self) -> dict[str, Array]:
         """What training changes. Frozen weights, which may be gigabytes, are left out."""
@@ -72,6 +91,11 @@ class Trainer:
 
     @torch.no_grad()
     def restore(self, arrays: Mapping[str, Array], steps: int) -> None:
+        if missing := self._changing().keys() - arrays.keys():
+            raise InputError(
+                f"the unfinished training has no weight {min(missing)!r}, so another version of LeRobot "
+                "began it; choose another --out"
+            )
         for name, tensor in self._changing().items():
             tensor.copy_(torch.tensor(arrays[name]))
         self._optimiser.step()  # Nothing has a gradient; the schedule only wants to come second.

@@ -18,7 +18,7 @@ class SharedVision:
 
     def __init__(self, policy: Any) -> None:
         self._owners = self._firsts = torch.empty(0, dtype=torch.long)
-        for holder, method in _towers(policy):
+        for holder, method in vision_towers(policy):
             setattr(holder, method, self._shared(getattr(holder, method)))
 
     def expect(self, owners: Array) -> None:
@@ -44,7 +44,8 @@ def _take(tensor: torch.Tensor, count: int, rows: torch.Tensor) -> torch.Tensor:
     return tensor.unflatten(0, (count, -1)).index_select(0, rows.to(tensor.device)).flatten(0, 1)
 
 
-def _towers(policy: Any) -> list[tuple[nn.Module, str]]:
+def vision_towers(policy: Any) -> list[tuple[nn.Module, str]]:
+    """Each module that encodes frames, and the name of its method that does."""
     match policy.config.type if policy.config.image_features else None:
         case "act":
             return [(policy.model.backbone, "forward")]

@@ -1,7 +1,8 @@
 """A LeRobot checkpoint as a `TrainablePolicy`: VLASH's offsets through the policy's own loss."""
 
+import dataclasses
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,11 @@ from robot_rl.core.types import Array
 from robot_rl.data.bundle import Bundle, FolderPart
 from robot_rl.policies.devices import Device
 from robot_rl.policies.imitation.batches import Demonstrations, ImitationBatch
+from robot_rl.policies.imitation.config import FinetuneConfig
+from robot_rl.policies.imitation.trainer import Losses
 from robot_rl.policies.lerobot.checkpoint import KIND, LeRobotSettings
 from robot_rl.policies.lerobot.layout import PADDED, FeatureMap, resolve_names
+from robot_rl.policies.lerobot.memory import recompute_activations, set_precision
 from robot_rl.policies.lerobot.opening import opening, read_config
 from robot_rl.policies.lerobot.processors import Processors
 from robot_rl.policies.lerobot.refitting import measure, take_features
@@ -25,6 +29,10 @@ from robot_rl.policies.lerobot.weights import load_network, merged
 
 LARGE = 10**9
 """Above so many parameters, LoRA is the default."""
+VLA = 3 * 10**8
+"""Above so many, gradient checkpointing is the default, and a pass holds `_PASS` rows, not observations."""
+_PASS = 8
+"""LeRobot's default batch, for which its guide states the memory that each policy needs."""
 _RANK = 32
 _LORA_SPEEDUP = 10
 """A policy's own learning rate is meant for its full weights."""
@@ -34,23 +42,10 @@ _log = logging.getLogger(__name__)
 class TrainableLeRobot:
     """Fine-tunes a checkpoint for a delay, in full or with LoRA, and saves it in LeRobot's format."""
 
-    def __init__(
-        self,
-        bundle: Bundle,
-        data: Demonstrations,
-        delay: int,
-        *,
-        lora: int | None,
-        offsets: int,
-        device: str = "auto",
-    ) -> None:
-        """`lora` is a rank, 0 for none, or None to go by size. An observation gives up to `offsets` rows."""
-        if offsets < 1 or (lora or 0) < 0:
-            raise InputError(
-                f"finetune.offsets must be 1 or more and lora 0 or more, not {offsets} and {lora}"
-            )
+    def __init__(self, bundle: Bundle, data: Demonstrations, options: FinetuneConfig) -> None:
         part, settings = bundle.folder_part("vla", KIND, LeRobotSettings)
-        self._delay, self._offsets, self._device = delay, offsets, Device.named(device)
+        self._delay, self._offsets, device = options.max_delay, options.offsets, Device.named(options.device)
+        self._device = dataclasses.replace(device, bf16=device.bf16 and options.bf16)
         with opening(part.folder):
             config = read_config(part.folder, self._device)
             if max(config.observation_delta_indices or [0]) > 0:
@@ -60,37 +55,69 @@ class TrainableLeRobot:
             self._processors = Processors(part.folder, config, self._device)
             self.ticks, self.history = list(config.action_delta_indices), config.n_obs_steps - 1
             self._layout = self._fit(bundle.spec, config, settings, data)
-            if delay and not self._layout.names.state:
+            if self._delay and not self._layout.names.state:
                 raise InputError("it takes no state, so it cannot be trained for a delay")
-            self.network = load_network(part.folder, config, self._device)
-        self._adapted = _with_lora(self.network, lora)
+            self.network, _ = load_network(part.folder, config, self._device)
+        is_vla = sum(parameter.numel() for parameter in self.network.parameters()) > VLA
+        self._adapted = _with_lora(self.network, None if options.lora == "auto" else options.lora)
         self.learning_rate = config.get_optimizer_preset().lr * (_LORA_SPEEDUP if self._adapted else 1)
-        for parameter in self.network.parameters():
-            if parameter.requires_grad:
-                parameter.data = parameter.data.float()
-        self._vision, self._valid = SharedVision(self.network), torch.empty(0)
-        self._heed_padding(config)
+        set_precision(self.network, self._device.bf16)
+        try:
+            self.network.to(self._device.where)
+        except torch.OutOfMemoryError as error:
+            raise InputError(f"the policy's weights alone do not fit in {self._device.where}") from error
+        usual = max(1, _PASS // min(self._offsets, self._delay + 1)) if is_vla else _PASS
+        self._micro_batch = usual if options.micro_batch == "auto" else options.micro_batch
+        recompute = options.gradient_checkpointing
+        if recompute == "auto":
+            recompute = is_vla or getattr(config, "gradient_checkpointing", False)
+        if not recompute_activations(self.network, bool(recompute)) and recompute:
+            _log.warning("gradient checkpointing is left to the config of a %s policy", config.type)
+        self._vision = SharedVision(self.network)
+        # A target that is not valid may be a mistake of the policy's, so none may be learned.
+        if hasattr(config, "do_mask_loss_for_padding"):
+            config.do_mask_loss_for_padding = True
 
-    def losses(self, batch: ImitationBatch) -> dict[str, torch.Tensor]:
+    def losses(self, batch: ImitationBatch) -> Iterator[Losses]:
+        """One share for each micro-batch of observations.
+
+        A policy's loss is a mean over the valid targets, so a share is weighted by its part of those.
+        """
         owners, offsets = self._draw(batch)
-        inputs = self._layout.batch(
-            batch.frames,
-            batch.states,
-            batch.instructions,
-            owners,
-            batch.futures[owners, offsets],
-            batch.actions[owners, offsets],
-        )
-        self._valid = torch.tensor(batch.valid[owners, offsets], device=self._device.where)
-        self._vision.expect(owners)
+        valid = batch.valid[owners, offsets]
         self.network.train()
+        for start in range(0, len(batch.rows), self._micro_batch):
+            seen = slice(start, start + self._micro_batch)
+            rows = (seen.start <= owners) & (owners < seen.stop)
+            inputs = self._layout.batch(
+                {camera: batch.frames[camera][seen] for camera in self._layout.cameras.values()},
+                batch.states[seen],
+                batch.instructions[seen],
+                owners[rows] - start,
+                batch.futures[owners[rows], offsets[rows]],
+                batch.actions[owners[rows], offsets[rows]],
+            )
+            inputs["action_is_pad"] = torch.tensor(~valid[rows], device=self._device.where)
+            self._vision.expect(owners[rows])
+            share = float(valid[rows].sum() / valid.sum())
+            yield {"action": share * self._loss(inputs, float(rows.mean()) / share)}
+
+    def _loss(self, inputs: dict[str, Any], kl_scale: float) -> torch.Tensor:
+        """ACT's KL term is a mean over rows and not targets. `kl_scale` makes its share that of the rows."""
+        config = self.network.config
+        scaled = config.type == "act"
+        if scaled:
+            weight, config.kl_weight = config.kl_weight, config.kl_weight * kl_scale
         with self._device.autocast():
-            loss, _ = self.network.forward(inputs | {"action_is_pad": ~self._valid})
-        return {"action": loss.float()}
+            loss, _ = self.network.forward(inputs)
+        if scaled:
+            config.kl_weight = weight
+        return loss.float()
 
     def parts(self, scratch: Path) -> Mapping[str, FolderPart]:
         if self._adapted:
             self.network, self._adapted = merged(self._adapted), None
+        self.network.config.device = self._device.where.type  # With an index, `use_amp` would not load.
         self.network.save_pretrained(scratch)
         self._processors.save(scratch)
         config = msgspec.to_builtins(self._layout.names) | {"trained_delay": self._delay}
@@ -125,18 +152,6 @@ class TrainableLeRobot:
         processors.refit(measure(spec, data, layout, processors.relative, len(self.ticks)))
         processors.require_statistics(layout.inputs)
         return layout
-
-    def _heed_padding(self, config: Any) -> None:
-        """Here a target that is not valid may be a mistake of the policy's, so none may be learned."""
-        if hasattr(config, "do_mask_loss_for_padding"):
-            config.do_mask_loss_for_padding = True
-        if config.type in ("pi0", "pi05"):  # They take the mean over every tick, whatever the batch says.
-            errors = self.network.model.forward
-
-            def masked(*inputs: Any) -> torch.Tensor:
-                return errors(*inputs) * self._valid[..., None] / self._valid.float().mean()
-
-            self.network.model.forward = masked
 
 
 def _with_lora(policy: Any, rank: int | None) -> Any:

@@ -27,14 +27,14 @@ from robot_rl.data.run import RunFolder
 from robot_rl.jobs.pretrain_bc import watched_steps
 from robot_rl.policies.compact_vla.model import CompactVLA, VLAConfig
 from robot_rl.policies.compact_vla.training import TrainableCompactVLA
-from robot_rl.policies.devices import keep_freed_memory
+from robot_rl.policies.devices import Device, keep_freed_memory
 from robot_rl.policies.encoders.keypoints import KeypointEncoder
 from robot_rl.policies.encoders.language import vocabulary_of
 from robot_rl.policies.imitation.batches import BatchSampler, Demonstrations
 from robot_rl.policies.imitation.trainer import TrainablePolicy, Trainer
 from robot_rl.policies.lerobot.checkpoint import KIND as LEROBOT
 from robot_rl.policies.loading import load_compact
-from robot_rl.policies.parts import KeypointConfig
+from robot_rl.policies.parts import KeypointConfig, cloning_pixels
 from robot_rl.recipes.schema import Recipe
 from robot_rl.runtime.bc_dataset import open_demonstrations
 from robot_rl.runtime.defaults import derive
@@ -43,6 +43,8 @@ from robot_rl.runtime.runs import require_absent, sole_writer
 _log = logging.getLogger(__name__)
 _SAVE_EVERY = 60.0
 """Seconds between checkpoints."""
+_FREE = ("device", "micro_batch", "gradient_checkpointing", "bf16")
+"""The keys that only fit a training into a machine, and so may change when it is resumed."""
 _STEPS_A_TICK, _FEWEST_STEPS = 5, 500
 """A new compact VLA has learned all that a few demonstrations show long before the usual steps."""
 
@@ -84,7 +86,8 @@ def finetune_on(recipe: Recipe, start: Bundle, sources: Sequence[str], out: Path
     if Bundle.exists(run.root):
         raise InputError(f"{out} already holds a bundle; choose another --out")
     require_absent(run.store, run.bundle)
-    with sole_writer(run), open_demonstrations(sources, start.spec, run.root) as (shown, broken):
+    pixels = cloning_pixels(start)
+    with sole_writer(run), open_demonstrations(sources, start.spec, run.root, pixels) as (shown, broken):
         if not start.parts:
             enough = max(_FEWEST_STEPS, _STEPS_A_TICK * int(shown.taught.sum()))
             recipe = recipe.filled({"finetune.steps": min(enough, recipe.finetune.steps)})
@@ -133,21 +136,23 @@ def _recorded_robot(recipe: Recipe, sources: Sequence[str]) -> RobotSpec:
 
 def _trainable(bundle: Bundle, data: Demonstrations, recipe: Recipe) -> TrainablePolicy:
     config = recipe.finetune
-    if not bundle.parts:
+    device = recipe.device if config.device == "auto" else config.device
+    if bundle.parts and bundle.kind("vla") == LEROBOT:
+        with needs_lerobot("this policy"):
+            from robot_rl.policies.lerobot.training import TrainableLeRobot
+        return TrainableLeRobot(bundle, data, replace(config, device=device))
+    if bundle.parts:
+        vla = load_compact(bundle)
+        vla.config = replace(vla.config, trained_delay=config.max_delay)
+    else:
         encoder = KeypointEncoder(bundle.spec, KeypointConfig(vocabulary_of(set(data.instructions))))
         new = recipe.pretrain
         shape = VLAConfig(new.chunk, config.max_delay, knows_lead=new.knows_lead, flow=new.flow)
-        return TrainableCompactVLA(CompactVLA(encoder, shape), noise=config.keypoint_noise)
-    if bundle.kind("vla") != LEROBOT:
-        vla = load_compact(bundle)
-        vla.config = replace(vla.config, trained_delay=config.max_delay)
-        return TrainableCompactVLA(vla, keep_keypoints=config.keep_keypoints, noise=config.keypoint_noise)
-    with needs_lerobot("this policy"):
-        from robot_rl.policies.lerobot.training import TrainableLeRobot
-    lora = None if config.lora == "auto" else config.lora
-    return TrainableLeRobot(
-        bundle, data, config.max_delay, lora=lora, offsets=config.offsets, device=config.device
-    )
+        vla = CompactVLA(encoder, shape)
+    keep = config.keep_keypoints and bool(bundle.parts)
+    trainable = TrainableCompactVLA(vla, keep_keypoints=keep, noise=config.keypoint_noise)
+    trainable.network.to(Device.named(device).where)
+    return trainable
 
 
 def _job(recipe: Recipe, start: Bundle, data: Demonstrations) -> dict[str, Any]:
@@ -165,7 +170,7 @@ def _resume(trainer: Trainer, run: RunFolder, job: dict[str, Any]) -> None:
     if not Bundle.exists(run.checkpoint):
         return
     part, progress = Bundle.load(run.checkpoint).part("trainer", "finetuning", _Progress)
-    if difference := first_difference(progress.job, job, ignore=("device",)):
+    if difference := first_difference(progress.job, job, ignore=_FREE):
         key, old, new = difference
         raise InputError(
             f"{run.root} holds a training with {key} = {old!r}, not {new!r}; choose another --out"

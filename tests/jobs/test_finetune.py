@@ -12,6 +12,7 @@ from robot_rl.core.types import Observation, Query
 from robot_rl.data.bundle import Bundle
 from robot_rl.jobs.finetune import finetune, finetune_on
 from robot_rl.policies.imitation.trainer import Trainer
+from robot_rl.policies.lerobot.checkpoint import Names, lerobot_part
 from robot_rl.policies.loading import load_residual, load_vla, residual_part
 from robot_rl.runtime.bc_dataset import open_demonstrations, worth_imitating
 from tests.data.layouts import EYE, actions, change_rows, identify, picture, states, write_dataset
@@ -93,7 +94,7 @@ def test_an_interrupted_training_goes_on_to_the_very_same_weights(recipe, tmp_pa
     with pytest.raises(InputError, match=r"finetune\.max_delay = 3, not 2"):
         finetune(changed(recipe, max_delay=2), data, tmp_path / "cut")
     with caplog.at_level("INFO"):
-        finetune(recipe, data, tmp_path / "cut")
+        finetune(changed(recipe, micro_batch=1), data, tmp_path / "cut")
     assert "at step 12" in caplog.text
     assert versions(tmp_path / "cut") == versions(tmp_path / "whole") != versions(tmp_path / "bundle")
 
@@ -110,6 +111,18 @@ def test_data_that_cannot_teach_this_robot_is_refused(layout, cause, recipe, tmp
     with pytest.raises(InputError, match=cause):
         finetune(recipe, write_dataset(tmp_path / "d", **layout), tmp_path / "new")
     assert not Bundle.exists(tmp_path / "new")
+
+
+@pytest.mark.parametrize(("whole", "own"), [("cuda:99", "auto"), ("cpu", "cuda:99")])
+def test_a_policy_trains_on_the_recipes_device_unless_it_has_its_own(whole, own, recipe, tmp_path):
+    (tmp_path / "act").mkdir()
+    (tmp_path / "act/config.json").write_text('{"type": "act", "input_features": {}}')
+    start = Bundle(SPEC, {"vla": lerobot_part(str(tmp_path / "act"), Names())})
+    recipe = changed(replace(recipe, device=whole), device=own)
+    data = str(write_dataset(tmp_path / "d"))
+    for bundle in start, recipe.load_bundle():
+        with pytest.raises(InputError, match="device 'cuda:99'"):
+            finetune_on(recipe, bundle, [data], tmp_path / "new")
 
 
 def test_every_source_is_learned_from_and_a_tilde_is_the_home_folder(tmp_path, recipe, monkeypatch):

@@ -1,6 +1,7 @@
 """LeRobot's real policy classes, fine-tuned through the adapter."""
 
 import dataclasses
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,9 +14,12 @@ from robot_rl.core.motion import MotionModel
 from robot_rl.core.spec import Camera
 from robot_rl.core.types import Query
 from robot_rl.data.bundle import Bundle
+from robot_rl.policies.devices import Device
 from robot_rl.policies.imitation.batches import BatchSampler, Demonstrations
+from robot_rl.policies.imitation.config import FinetuneConfig
 from robot_rl.policies.imitation.trainer import Trainer
 from robot_rl.policies.lerobot import training
+from robot_rl.policies.lerobot.memory import recompute_activations
 from robot_rl.policies.lerobot.policy import LeRobotPolicy
 from robot_rl.policies.lerobot.training import TrainableLeRobot
 from tests.policies.arm import (
@@ -40,6 +44,7 @@ from tests.policies.checkpoints import (
     STATE,
     act_checkpoint,
     edit_json,
+    edit_tensors,
     opened_by_lerobot,
     variant,
 )
@@ -63,11 +68,10 @@ def demonstrations(spec=ARM, ticks=24):
     )
 
 
-def enrol(folder, spec=ARM, data=None, lora=None, offsets=3, **names):
+def enrol(folder, spec=ARM, data=None, names=None, **options):
     data = data or demonstrations(spec)
-    pupil = TrainableLeRobot(
-        bundle(folder, spec, **names), data, DELAY, lora=lora, offsets=offsets, device="cpu"
-    )
+    config = FinetuneConfig(**{"max_delay": DELAY, "offsets": 3, "device": "cpu"} | options)
+    pupil = TrainableLeRobot(bundle(folder, spec, **names or {}), data, config)
     return pupil, BatchSampler(data, MotionModel(spec), DELAY, pupil.ticks, pupil.history)
 
 
@@ -79,7 +83,8 @@ def train(pupil, sampler, steps, rate=1e-3):
 
 def loss(pupil, batch):
     torch.manual_seed(1)
-    return pupil.losses(batch)["action"]
+    (losses,) = pupil.losses(batch)
+    return losses["action"]
 
 
 @pytest.mark.parametrize("kind", MAKERS)
@@ -125,9 +130,99 @@ def test_sharing_keeps_the_gradient_under_gradient_checkpointing(saved, tmp_path
         return {name: p.grad for name, p in pupil.network.named_parameters() if p.grad is not None}
 
     shared = gradients()
-    monkeypatch.setattr("robot_rl.policies.lerobot.sharing._towers", lambda _: [])
+    monkeypatch.setattr("robot_rl.policies.lerobot.sharing.vision_towers", lambda _: [])
     torch.testing.assert_close(shared, gradients())
     assert any(gradient.any() for name, gradient in shared.items() if "vision_tower" in name)
+
+
+def one_step(pupil, batch):
+    """Its loss, its gradients, and the most bytes of activations that it held for a backward pass."""
+    trainer = Trainer(pupil, SimpleNamespace(draw=lambda _: batch), steps=20, batch_size=1, rate=0, seed=0)
+    weights, held, most = {p.untyped_storage().data_ptr() for p in pupil.network.parameters()}, {}, [0]
+
+    def keep(tensor):
+        if (storage := tensor.untyped_storage()).data_ptr() not in weights:
+            held[storage.data_ptr()] = storage.nbytes()
+            most[0] = max(most[0], sum(held.values()))
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: held.clear() or tensor):
+        found = trainer.step()["action"]
+    return found, {n: p.grad for n, p in pupil.network.named_parameters() if p.grad is not None}, most[0]
+
+
+@pytest.mark.parametrize("kind", ["act", "diffusion", "pi05", "smolvla"])
+def test_accumulation_and_checkpointing_give_the_large_batchs_step_in_less_memory(kind, saved, monkeypatch):
+    pupil, sampler = enrol(saved(kind), gradient_checkpointing=False)
+    batch = sampler.at(np.array([2, 10, 11, 20]))  # Their numbers of rows and of valid targets all differ.
+    # Noise must not depend on the pass that a row is in.
+    monkeypatch.setattr(torch, "randn", lambda size, **_: torch.full(size, 0.3))
+    monkeypatch.setattr(torch, "randn_like", lambda tensor: torch.full_like(tensor, 0.3))
+    monkeypatch.setattr(torch, "normal", lambda size, **_: torch.full(size, 0.3))
+    monkeypatch.setattr(torch, "randint", lambda size, **_: torch.full(size, 7))
+    monkeypatch.setattr(torch.distributions.Beta, "sample", lambda _, size: torch.full(size, 0.6))
+    monkeypatch.setattr(torch.nn.functional, "dropout", lambda tensor, *_, **__: tensor)
+    for module in pupil.network.modules():
+        if isinstance(module, torch.nn.MultiheadAttention):
+            module.dropout = 0
+    *whole, most = one_step(pupil, batch)
+    pupil._micro_batch = 3
+    *accumulated, less = one_step(pupil, batch)
+    recompute_activations(pupil.network, True)
+    *recomputed, least = one_step(pupil, batch)
+    torch.testing.assert_close(accumulated, whole, rtol=1e-3, atol=1e-5)
+    torch.testing.assert_close(recomputed, whole, rtol=1e-3, atol=1e-5)
+    assert least < 0.7 * less and less < 0.9 * most
+
+
+def test_a_vla_is_trained_in_passes_of_eight_rows_and_recomputes_them(saved, monkeypatch):
+    def passes(**options):
+        pupil, sampler = enrol(saved("pi05"), offsets=4, **options)
+        count = len(list(pupil.losses(sampler.at(np.arange(6)))))
+        return count, pupil.network.model.gradient_checkpointing_enabled
+
+    assert passes() == (1, False)
+    monkeypatch.setattr(training, "VLA", 1000)
+    assert passes() == (3, True)
+    assert passes(micro_batch=4, gradient_checkpointing=False) == (2, False)
+
+
+def test_running_out_of_memory_names_the_keys_to_change(saved):
+    def full(*_):
+        raise torch.OutOfMemoryError
+
+    pupil, sampler = enrol(saved("diffusion"))
+    pupil.network.diffusion.unet.register_forward_hook(full)
+    with pytest.raises(InputError, match=r"lower finetune\.micro_batch"):
+        train(pupil, sampler, 1)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_bf16_halves_frozen_weights_trains_in_float32_and_saves_what_runs(
+    dtype, saved, tmp_path, monkeypatch
+):
+    """With the CPU in the place of a GPU that has bf16."""
+    folder = variant(saved("pi05"), tmp_path / "base")
+    edit_json(folder / "config.json", lambda table: table.update(dtype=dtype))
+    if dtype == "bfloat16":
+        rounded = lambda found: found.update({n: t.bfloat16() for n, t in found.items() if "_proj" in n})  # noqa: E731
+        edit_tensors(folder / "model.safetensors", rounded)
+    monkeypatch.setattr(Device, "named", lambda _: Device(torch.device("cpu"), bf16=True))
+    (exact, _), (pupil, sampler) = (enrol(folder, lora=2, bf16=bf16) for bf16 in (False, True))
+    assert {p.dtype for p in exact.network.parameters()} == {torch.float32}
+    for module in pupil.network.modules():
+        if isinstance(module, torch.nn.Linear):
+            assert module.weight.dtype == (torch.float32 if module.weight.requires_grad else torch.bfloat16)
+    batch = sampler.at(np.array([2, 10]))
+    first = loss(pupil, batch).item()
+    assert first == pytest.approx(loss(exact, batch).item(), rel=0.02) and first != loss(exact, batch).item()
+    train(pupil, sampler, 3, rate=0.02)
+    assert loss(pupil, batch).item() < first
+    tuned = Bundle(ARM, pupil.parts(tmp_path / "tuned"))
+    found = LeRobotPolicy(tuned).predict([ask(0)], noise("pi05"))
+    monkeypatch.undo()
+    wanted = LeRobotPolicy(tuned, device="cpu").predict([ask(0)], noise("pi05"))
+    np.testing.assert_allclose(found, wanted, atol=0.2 if dtype == "bfloat16" else 1e-5)
 
 
 def test_training_and_inference_give_the_model_the_same_input(saved, loaded, monkeypatch):
@@ -138,7 +233,7 @@ def test_training_and_inference_give_the_model_the_same_input(saved, loaded, mon
         monkeypatch.setattr(
             model, "_prepare_global_conditioning", lambda b, f=condition: seen.append(b) or f(b)
         )
-    pupil.losses(batch)
+    loss(pupil, batch)
     policy.predict([Query(observe(5), future, earlier=(observe(4),)) for future in batch.futures[0]])
     for key in (STATE, "observation.images"):
         assert torch.equal(seen[0][key], seen[1][key])
@@ -149,7 +244,6 @@ def test_training_and_inference_give_the_model_the_same_input(saved, loaded, mon
     ("kind", "module"), [("diffusion", "diffusion.unet"), ("pi05", "model.action_out_proj")]
 )
 def test_targets_that_are_not_valid_are_not_learned(kind, module, saved):
-    """LeRobot's own loss for these would learn them."""
     data = dataclasses.replace(demonstrations(), taught=np.arange(24) < 5)
     pupil, sampler = enrol(saved(kind), data=data, offsets=DELAY + 1)
     batch, outputs = sampler.at(np.array([3])), []
@@ -200,7 +294,7 @@ def test_a_checkpoint_without_statistics_can_only_be_fine_tuned(tmp_path):
     with pytest.raises(InputError, match="does not resize"):
         enrol(folder, LARGER)
     data = demonstrations(SHUFFLED)
-    pupil, _ = enrol(folder, SHUFFLED, data, state=JOINTS, action=JOINTS)
+    pupil, _ = enrol(folder, SHUFFLED, data, {"state": JOINTS, "action": JOINTS})
     LeRobotPolicy(Bundle(SHUFFLED, pupil.parts(tmp_path / "tuned")))
     found = load_file(next((tmp_path / "tuned").glob("policy_preprocessor*.safetensors")))
     close(found[ACTION + ".mean"][SHUFFLE], data.labels.mean(axis=0))
