@@ -8,13 +8,15 @@ from lerobot.datasets.lerobot_dataset import LeRobotDataset
 from msgspec.structs import replace
 
 from robot_rl.core.errors import InputError
+from robot_rl.core.spec import Camera
 from robot_rl.core.types import Outcome
+from robot_rl.data.lerobot.writer import Row, new_dataset
 from robot_rl.data.recordings import open_recordings
 from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
 from robot_rl.jobs.data_export import export_run
 from robot_rl.recipes.loader import dump_recipe, load_recipe
-from tests.fakes import make_tick, slider_bundle
+from tests.fakes import SPEC, make_tick, slider_bundle
 
 PROGRESS = (0.0, 0.5, 0.25, 0.75)
 
@@ -68,6 +70,35 @@ def test_lerobot_opens_an_export_and_gives_back_the_same_states_and_actions(run,
         assert (row["task"], row["episode_index"]) == (tick.instruction, tick.episode)
         assert row["intervention"] == (tick.control == "human")
         assert np.allclose(255 * row["observation.images.eye"].numpy(), 50 * tick.index, atol=0.01)
+
+
+@pytest.mark.parametrize(("width", "height", "rate"), [(160, 120, 30), (161, 121, 12.5)])
+def test_a_large_camera_is_streamed_into_video(width, height, rate, tmp_path):
+    spec = replace(SPEC, rate_hz=rate, cameras=(Camera("eye", width, height), Camera("tip", 16, 16)))
+
+    def rows(episode, broken=False):
+        for tick in range(12):
+            shade = 100 * episode + 10 * tick
+            images = {c.name: np.full((c.height, c.width, 3), shade, np.uint8) for c in spec.cameras}
+            yield Row(images, [tick, episode, 0], [0, 0], "go", {})
+            if broken:
+                raise InputError("junk")
+        assert not list(tmp_path.rglob("*eye/**/*.png"))
+
+    with new_dataset(tmp_path / "out", spec, {}) as writer:
+        writer.add_episode(rows(0))
+        with pytest.raises(InputError, match="junk"):
+            writer.add_episode(rows(2, broken=True))
+        writer.add_episode(rows(1))
+    assert not list((tmp_path / "out").glob("tmp*"))
+    shades = np.add.outer([0, 100], 10 * np.arange(12)).ravel()
+    dataset = LeRobotDataset("any/name", tmp_path / "out", video_backend="pyav")
+    assert dataset.meta.video_keys == ["observation.images.eye"]
+    theirs = np.stack([255 * row["observation.images.eye"].permute(1, 2, 0) for row in dataset])
+    ours = [images["eye"] for e in open_recordings(str(tmp_path / "out")).episodes for images in e.frames()]
+    for frames in theirs, np.array(ours):
+        assert frames.shape == (24, height, width, 3)
+        np.testing.assert_allclose(frames.mean(axis=(1, 2, 3)), shades, atol=3)
 
 
 def test_rewards_follow_the_runs_recipe_and_done_pays_once(run, tmp_path):

@@ -1,18 +1,25 @@
 """Writing a LeRobot v3.0 dataset with LeRobot's own writer."""
 
+import os
+import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import av.logging
 import numpy as np
 
 from robot_rl.core.errors import InputError, needs_lerobot
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Images
 from robot_rl.data.lerobot.info import ACTION, CAMERA_PREFIX, STATE
+
+_SMALL = 128 * 128
+"""Pixels. Up to here frames stay lossless: an object is a few pixels wide, and video blurs its colour."""
 
 
 @dataclass(frozen=True)
@@ -41,14 +48,27 @@ class DatasetWriter:
             ACTION: _feature("float32", [len(spec.action)], [channel.name for channel in spec.action]),
             **{key: _feature(dtype, [1], None) for key, dtype in scalars.items()},
         }
-        # Images, not video: in a small frame an object is a few pixels wide, and video would blur its colour.
         for camera in spec.cameras:
+            dtype = "video" if camera.height * camera.width > _SMALL else "image"
             shape, axes = [camera.height, camera.width, 3], ["height", "width", "channels"]
-            features[CAMERA_PREFIX + camera.name] = _feature("image", shape, axes)
-        fps = int(spec.rate_hz) if spec.rate_hz % 1 == 0 else spec.rate_hz
+            features[CAMERA_PREFIX + camera.name] = _feature(dtype, shape, axes)
+        # The AV1 encoder and FFmpeg would print their settings for every episode.
+        os.environ.setdefault("SVT_LOG", "1")
+        av.logging.set_libav_level(av.logging.ERROR)
         self._dataset = LeRobotDataset.create(
-            "robot-rl/export", fps, features, root, spec.name, use_videos=False, video_backend="pyav"
+            "robot-rl/export",
+            int(spec.rate_hz) if spec.rate_hz % 1 == 0 else spec.rate_hz,
+            features,
+            root,
+            spec.name,
+            use_videos=any(feature["dtype"] == "video" for feature in features.values()),
+            video_backend="pyav",
+            streaming_encoding=True,
+            encoder_queue_maxsize=4,
+            encoder_drop_on_full=False,
         )
+        if encoder := self._dataset.writer._streaming_encoder:
+            encoder.fps = Fraction(spec.rate_hz).limit_denominator(1001)  # It takes no float, such as 12.5.
 
     def add_episode(self, rows: Iterable[Row]) -> None:
         """If `rows` raises an InputError, nothing of the episode is kept and the writer can go on."""
@@ -70,6 +90,8 @@ class DatasetWriter:
 
     def close(self) -> None:
         self._dataset.finalize()
+        for left in self._dataset.root.glob("tmp*"):  # The encoder's folders, of an episode that broke.
+            shutil.rmtree(left)
 
 
 @contextmanager
