@@ -3,9 +3,11 @@
 
 PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,python3)
 GPU_PYTHON ?= 3.12
-GPU_WHEELS := msgspec pillow safetensors huggingface-hub filelock httpx httpcore h11 anyio certifi idna \
-	av pyzmq tomli-w lerobot draccus mergedeep toml typing-inspect mypy-extensions gymnasium \
-	farama-notifications termcolor
+GPU_WHEELS := msgspec pillow safetensors
+GPU_WHEELS += huggingface-hub anyio certifi filelock h11 httpcore httpx idna packaging pyyaml tqdm
+# Only for `robot-rl finetune`.
+GPU_WHEELS += av pyzmq tomli-w
+GPU_WHEELS += lerobot draccus farama-notifications gymnasium mergedeep mypy-extensions termcolor toml typing-inspect
 
 gpu:
 	$(PYTHON) -m benchmarks.gpu $(ARGS)
