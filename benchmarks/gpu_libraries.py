@@ -81,7 +81,8 @@ def lerobot(device: torch.device, sizes: Sizes) -> Figures:
             "bundle": str(start),
             "device": str(device),
             "robot": {"class": f"{__name__}:Recorded", "options": options},
-            "finetune": {"steps": steps, "batch_size": 8, "learning_rate": 1e-3, "max_delay": 2},
+            "finetune": {"steps": steps, "batch_size": 8, "learning_rate": 1e-3, "max_delay": 2}
+            | {"micro_batch": 4, "gradient_checkpointing": True, "bf16": True},
         }
         recipe.write_bytes(msgspec.toml.encode(settings))
         began = time.perf_counter()
