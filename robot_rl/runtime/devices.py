@@ -1,4 +1,4 @@
-"""How the recipe's one `device` reaches the policy and the reward model that it names."""
+"""How the recipe's one `device` reaches a class that it names, such as its reward model."""
 
 import inspect
 
