@@ -27,6 +27,7 @@ from robot_rl.data.frames import decode_frames
 from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
 from robot_rl.recipes.loader import load_recipe
+from robot_rl.recipes.schema import Recipe
 from robot_rl.runtime.practice import practise
 from robot_rl.runtime.robot import open_runtime
 from robot_rl.runtime.subprocesses import inference_process, learner_process
@@ -90,10 +91,14 @@ def measure(run: Path, out: Path, minutes: float, share: bool = False) -> dict[s
     settings = {"bundle": out / "start", "clock": "realtime", "actor.delay": 0, "practice.episodes": 10**6}
     settings |= {"robot.class": "benchmarks.actor_load:Playback", "robot.options.run": str(run)}
     settings |= {"teleop.class": "benchmarks.actor_load:Echo", "learner.updates_per_tick": 100}
-    recipe, cores, works = load_recipe("pick", settings), sorted(os.sched_getaffinity(0)), []
+    return timed_practice(load_recipe("pick", settings), out / "run", minutes, share)
+
+
+def timed_practice(recipe: Recipe, run: Path, minutes: float, share: bool = False) -> dict[str, float]:
+    cores, works, behind, memory = sorted(os.sched_getaffinity(0)), [], [0], []
     with ExitStack() as stack:
         os.sched_setaffinity(0, cores[1:2])
-        learner = stack.enter_context(learner_process(recipe, out / "run"))
+        learner = stack.enter_context(learner_process(recipe, run))
         os.sched_setaffinity(0, cores[:1] if share else cores[1:2])
         server = stack.enter_context(inference_process(recipe))
         os.sched_setaffinity(0, cores[:1])
@@ -108,17 +113,24 @@ def measure(run: Path, out: Path, minutes: float, share: bool = False) -> dict[s
 
         def sleeping(deadline: float) -> None:
             works.append(1000 * (time.perf_counter() - woke))
+            if health := runtime.console.status.learner:
+                behind.append(health.unacknowledged)
+            if len(works) % 30 == 1:
+                memory.append(psutil.Process().memory_info().rss / 1e6)
             sleep(deadline)
 
         runtime.robot.observe, runtime.clock.sleep_until = observing, sleeping
         psutil.cpu_times_percent()
         _, late = practise(
-            runtime, teleop, learner, RunFolder(out / "run").store, lambda _: len(works) > 60 * 30 * minutes
+            runtime, teleop, learner, RunFolder(run).store, lambda _: len(works) > 60 * 30 * minutes
         )
         stolen = round(psutil.cpu_times_percent().steal / 100, 3)
     shares = {"median_ms": 50, "p99_ms": 99, "worst_ms": 100}
-    return {"ticks": len(works), "late": late, "stolen": stolen} | {
-        k: np.percentile(works, v).round(2) for k, v in shares.items()
+    return {
+        **{"ticks": len(works), "late": late, "stolen": stolen},
+        **{k: np.percentile(works, v).round(2) for k, v in shares.items()},
+        "most_seconds_behind": round(max(behind) / runtime.view.spec.rate_hz, 2),
+        **{f"mb_in_fifth_{i}": round(part.max()) for i, part in enumerate(np.array_split(memory, 5), 1)},
     }
 
 

@@ -44,7 +44,7 @@ def play(link: LearnerLink, name: str, episodes: list[Episode]) -> Iterator[None
     """A tick for each `next`. All actors share a thread, so none waits for its outcome's answer."""
     for number, (ticks, outcome, _) in enumerate(cycle(episodes)):
         for tick in ticks:
-            link.send(replace(tick, actor=name, episode=number))
+            link.send(replace(tick, actor=name, episode=number), {})
             link.catch_up()
             if tick.last:
                 link._report(OutcomeReport(replace(outcome, actor=name, episode=number)))

@@ -9,6 +9,7 @@ from PIL import Image
 from robot_rl.core.errors import InputError
 from robot_rl.core.spec import ActionChannel, RobotSpec, StateChannel
 from robot_rl.core.types import Array, Images
+from robot_rl.data.frames import square
 
 
 class Normaliser:
@@ -67,12 +68,14 @@ def stack_frames(spec: RobotSpec, images: Images) -> Array:
 
 
 def square_frames(
-    spec: RobotSpec, images: Images, pixels: int, resampling: Image.Resampling = Image.Resampling.BOX
+    spec: RobotSpec, images: Images, pixels: int, resampling: Image.Resampling | None = None
 ) -> Array:
-    """uint8 of shape (cameras, pixels, pixels, 3), whatever the cameras' sizes."""
+    """uint8 of shape (cameras, pixels, pixels, 3), whatever the cameras' sizes. By default as `square`."""
     require_frames(spec, images)
-    frames = (Image.fromarray(images[camera.name]) for camera in spec.cameras)
-    return np.stack([np.asarray(frame.resize((pixels, pixels), resampling)) for frame in frames])
+    frames = (images[camera.name] for camera in spec.cameras)
+    if resampling is None:
+        return np.stack([square(frame, pixels) for frame in frames])
+    return np.stack([np.asarray(Image.fromarray(f).resize((pixels, pixels), resampling)) for f in frames])
 
 
 def _centre_and_radius(channels: Sequence[StateChannel | ActionChannel]) -> tuple[Array, Array]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 
 from robot_rl.core.spec import ActionChannel, Camera, RobotSpec, StateChannel
 from robot_rl.core.types import Observation, TeleopInput, Tick, Timing
@@ -119,8 +120,8 @@ class Recorder:
     def __init__(self, done_after=None):
         self.ticks, self.done_after = [], done_after
 
-    def send(self, tick):
-        self.ticks.append(tick)
+    def send(self, tick, images):
+        self.ticks.append(replace(tick, frames=encode_frames(images)))
 
     def done(self, episode):
         return len(self.ticks) == self.done_after

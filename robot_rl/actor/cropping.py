@@ -3,9 +3,9 @@
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
+import cv2
 import msgspec
 import numpy as np
-from PIL import Image
 
 from robot_rl.actor.watchdog import Watchdog
 from robot_rl.core.errors import InputError, unknown
@@ -62,10 +62,9 @@ class CroppedRobot:
             seen = self._robot.observe()
         images = dict(seen.images)
         for name in self._crops.keys() & images.keys():
-            if getattr(images[name], "dtype", None) != np.uint8:
+            if getattr(images[name], "dtype", None) != np.uint8 or images[name].ndim != 3:
                 continue  # The health check names it.
-            image = Image.fromarray(images[name])
-            images[name] = np.array(image.resize(image.size, Image.Resampling.BILINEAR, self._crops[name]))
+            images[name] = _enlarged(images[name], *self._crops[name])
         return replace(seen, images=images, instruction=self.instruction or seen.instruction)
 
     def command(self, action: Array) -> None:
@@ -77,3 +76,12 @@ class CroppedRobot:
 
     def _watching(self, call: str) -> AbstractContextManager[None]:
         return self._watchdog.watching(call) if self._watchdog else nullcontext()
+
+
+def _enlarged(image: Array, left: int, top: int, right: int, bottom: int) -> Array:
+    """The box, scaled bilinearly to the image's size."""
+    height, width = image.shape[:2]
+    x, y = (right - left) / width, (bottom - top) / height
+    source = np.array([[x, 0, left + (x - 1) / 2], [0, y, top + (y - 1) / 2]])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(image, source, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)

@@ -15,6 +15,8 @@ from robot_rl.core.types import Array, Assessment, Images, Outcome
 
 _RUN_UP = 1.0
 """Seconds before the trouble at which a return starts."""
+_THUMBNAIL = 160
+"""The width in pixels that is enough to show a person the scene of a return."""
 _GAIN = 0.03
 """Progress that rises by less has stalled."""
 _WINDOW, _ENOUGH, _STAGES = 5, 3, 5
@@ -84,7 +86,9 @@ class StartStateCurriculum:
         trace = self._trace
         trace.commands.append(info.command)
         if info.index % max(1, self._run_up // 2) == 0:
-            trace.pictures[info.index] = info.observation.images
+            trace.pictures[info.index] = {
+                name: _thumbnail(image) for name, image in info.observation.images.items()
+            }
         if info.control == "human" and trace.first_help is None:
             trace.first_help = info.index
 
@@ -124,3 +128,8 @@ class StartStateCurriculum:
         ticks = [tick for tick in trace.pictures if alone and 0 < tick <= trouble(alone) - self._run_up]
         commands = [command for command in trace.commands[: max(ticks, default=0)] if command is not None]
         return Start(seed, commands, trace.pictures[max(ticks)]) if ticks else None
+
+
+def _thumbnail(image: Array) -> Array:
+    step = max(1, image.shape[1] // _THUMBNAIL)
+    return image[::step, ::step].copy()

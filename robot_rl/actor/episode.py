@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from robot_rl.core.protocols import Teleop
-from robot_rl.core.types import Array, Control, Observation, Outcome, Test, Tick
+from robot_rl.core.types import Array, Control, Images, Observation, Outcome, Test, Tick
 from robot_rl.policies.fast_path.controller import ResidualController
 
 
 class Sink(Protocol):
     """Where ticks go: to the learner, or straight to disk. Only `finish` may wait."""
 
-    def send(self, tick: Tick) -> None: ...
+    def send(self, tick: Tick, images: Images) -> None:
+        """The `images` are still to be added to the tick as JPEG. Nobody changes them meanwhile."""
 
     def done(self, episode: int) -> bool: ...
 

@@ -14,6 +14,8 @@ _OUTAGE_S = 0.3
 """A fault that lasts longer than this spoils its episode."""
 _FROZEN_S, _STUCK_S = 0.25, 0.5
 """How long a picture may repeat while the robot moves, and a joint stand still while it is pulled."""
+_ROWS = 64
+"""About so many rows of a picture tell whether it repeats."""
 _MOVED = 0.01
 """Of a channel's range."""
 _PULLED, _STILL = 0.9, 0.1
@@ -70,14 +72,16 @@ class SensorCheck:
 
     def _frozen(self, name: str, frame: Array, pose: Array, now: float) -> bool:
         last = self._pictures.get(name)
-        changed = np.count_nonzero(frame != last.frame) if last else 0
+        rows = slice(None, None, max(1, len(frame) // _ROWS))
+        changed = np.count_nonzero(frame[rows] != last.frame[rows]) if last else 0
         if not last or changed:
-            self._pictures[name] = _Picture(frame.copy(), now, pose, 2 * changed > frame.size)
+            self._pictures[name] = _Picture(frame.copy(), now, pose, 2 * changed > frame[rows].size)
             return False
+        last.frame = frame.copy()  # The other rows may have changed.
         if not last.live or now - last.since <= _FROZEN_S:
             return False
         return bool((np.abs(pose - last.pose) > self._moved).any()) and (
-            self._real_time or bool((frame != frame[0, 0]).any())
+            self._real_time or bool((frame[rows] != frame[0, 0]).any())
         )
 
 

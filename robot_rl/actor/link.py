@@ -9,10 +9,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from robot_rl.actor.outbox import Outbox
+from robot_rl.actor.packing import TickPacker
 from robot_rl.actor.spools import default_folder, recover_spools, spool_path
 from robot_rl.core.errors import InputError, LinkError
 from robot_rl.core.spec import require_match
-from robot_rl.core.types import Assessment, Outcome, ResidualLimits, Tick
+from robot_rl.core.types import Assessment, Images, Outcome, ResidualLimits, Tick
 from robot_rl.data.arrays import read_arrays
 from robot_rl.data.bundle import Bundle, Part
 from robot_rl.data.spool import Spool
@@ -28,7 +29,6 @@ from robot_rl.transport.messages import (
     Ping,
     Poll,
     Pong,
-    TickReport,
     Weights,
     Welcome,
     encode,
@@ -38,6 +38,10 @@ from robot_rl.transport.sockets import Client
 
 _GLANCE, _FAREWELL = 0.05, 2.0
 """Seconds of one wait for a reply, and for the last replies when closing."""
+_MOST_UNPACKED = 30
+"""Ticks. A computer too slow for its cameras gets a slow loop, which is noticed, and not a full memory."""
+_SPOOL_BYTES = 2**25
+"""A spool that is larger is emptied in mid-episode, once the learner has all of it."""
 FITTING = "the learner is fitting its models"
 _log = logging.getLogger(__name__)
 
@@ -76,6 +80,7 @@ class LearnerLink:
             if self._refusal:
                 raise InputError(self._refusal[0])
             self._spool: Spool = Spool(spool_path(folder, join.run, join.actor, self.welcome.connection_id))
+            self._packer, self._spooled = TickPacker(), 0
             stack.pop_all()
 
     @property
@@ -151,10 +156,13 @@ class LearnerLink:
         silence = time.monotonic() - self._outbox.heard if self._outbox else 0.0
         return len(self._outbox), silence, self._ack.updates, self._ack.reward_backlog
 
-    def send(self, tick: Tick) -> None:
+    def send(self, tick: Tick, images: Images) -> None:
         if tick.episode != self._episode:
             self._episode, self.assessments = tick.episode, []
-        self._report(TickReport(tick))
+        if not (self._outbox or tick.index):
+            self._clear_spool()
+        self._packer.add(tick, images)
+        self._dispatch(0 if self._lockstep else _MOST_UNPACKED)
 
     def done(self, episode: int) -> bool:
         """Take up what has come back, and say if `episode` is done. Waits only in lockstep."""
@@ -162,6 +170,7 @@ class LearnerLink:
             self._await_reply()
         if not self._lockstep:
             self._receive()
+            self._dispatch(_MOST_UNPACKED)
         return self._done_episode == episode
 
     def catch_up(self) -> None:
@@ -173,7 +182,7 @@ class LearnerLink:
         while self._outbox and self._outbox.joined:
             self._await_reply()
         if not self._outbox:
-            self._spool.clear()
+            self._clear_spool()
 
     def amend(self, outcome: Outcome) -> None:
         self._report(Amendment(outcome))
@@ -181,7 +190,8 @@ class LearnerLink:
     def close(self) -> None:
         """After an interrupt reports may still be on their way. Those that do not arrive stay spooled."""
         outbox, began = self._outbox, time.monotonic()
-        with suppress(InputError, LinkError), closing(self._client):
+        with suppress(InputError, LinkError), closing(self._client), closing(self._packer):
+            self._dispatch(0)
             while outbox and outbox.joined and time.monotonic() - max(began, outbox.heard) < _FAREWELL:
                 self._receive(_GLANCE)
         if not outbox:
@@ -195,11 +205,23 @@ class LearnerLink:
             )
 
     def _report(self, message: Message) -> None:
-        if not self._outbox and isinstance(message, TickReport) and not message.tick.index:
-            self._spool.clear()
-        frame = encode(message)
+        self._dispatch(0)
+        self._post(encode(message))
+
+    def _dispatch(self, leaving: int) -> None:
+        for frame in self._packer.take(leaving):
+            self._post(frame)
+
+    def _post(self, frame: bytes) -> None:
+        if not self._outbox and self._spooled > _SPOOL_BYTES:
+            self._clear_spool()
         self._spool.append(frame)
+        self._spooled += len(frame)
         self._outbox.add(frame)
+
+    def _clear_spool(self) -> None:
+        self._spool.clear()
+        self._spooled = 0
 
     def _await_reply(self) -> None:
         if not self._receive(_GLANCE) and time.monotonic() - self._outbox.heard > self._client.patience:

@@ -19,7 +19,6 @@ from robot_rl.core.motion import MotionModel
 from robot_rl.core.protocols import Clock, Guarded, Resting, Robot
 from robot_rl.core.resets import ResetLimits
 from robot_rl.core.types import Array, Control, Observation, Outcome, ResidualLimits, TeleopInput, Tick
-from robot_rl.data.frames import encode_frames
 from robot_rl.policies.fast_path.controller import ResidualController
 
 _log = logging.getLogger(__name__)
@@ -163,7 +162,8 @@ class Actor:
             if step.safe.command is not None and not fault:
                 health.sent(observation.state, step.safe.command)
             if sink:
-                sink.send(self._record(episode, index, observation, step, executed_at, terminated, last))
+                tick = self._record(episode, index, observation, step, executed_at, terminated, last)
+                sink.send(tick, observation.images)
             controls[step.control] += 1
             if last:
                 return controls, terminated, operator.end_episode
@@ -267,7 +267,7 @@ class Actor:
             instruction=observation.instruction,
             captured_at=observation.captured_at,
             executed_at=executed_at,
-            frames=encode_frames(observation.images),
+            frames={},
             features=step.features.tolist(),
             state=observation.state.tolist(),
             chunk=queued.chunk if queued else None,

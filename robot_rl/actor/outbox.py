@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from robot_rl.transport.messages import Ack, Join, Welcome
 from robot_rl.transport.sockets import Client, Interruption, Stall
 
-_WINDOW = 64
+WINDOW = 64
 """Reports in flight, so that a backlog costs no tick much time."""
 _RETRY = 0.5
 """Seconds between approaches to a learner that cannot store."""
@@ -84,6 +84,6 @@ class Outbox:
             self._client.send(self._join)
             self._asked = True
         if self.joined:
-            for frame, _ in islice(self._pending, self._sent, _WINDOW):
+            for frame, _ in islice(self._pending, self._sent, WINDOW):
                 self._client.send_frame(frame)
                 self._sent += 1

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from robot_rl.actor.outbox import Outbox
+from robot_rl.actor.outbox import WINDOW, Outbox
 from robot_rl.core.errors import InputError
 from robot_rl.data.spool import read_spool
 from robot_rl.transport.messages import Join
@@ -41,12 +41,18 @@ def recover_spools(folder: Path, join: Join, connect: Callable[[], Client]) -> N
 
 
 def _deliver(path: Path, client: Client, join: Join) -> None:
-    outbox, frames = Outbox(client, join), read_spool(path)
-    for frame in frames:
+    outbox, count = Outbox(client, join), 0
+
+    def drain(leaving: int) -> None:
+        while len(outbox) > leaving:
+            if not list(outbox.replies(0.1)) and time.monotonic() - outbox.heard > client.patience:
+                raise client.silence()
+
+    for frame in read_spool(path):
         outbox.add(frame)
-    while outbox:
-        if not list(outbox.replies(0.1)) and time.monotonic() - outbox.heard > client.patience:
-            raise client.silence()
+        count += 1
+        drain(WINDOW)
+    drain(0)
     path.unlink()
-    if frames:
-        _log.info("delivered the %d reports that an earlier actor left in its spool", len(frames))
+    if count:
+        _log.info("delivered the %d reports that an earlier actor left in its spool", count)

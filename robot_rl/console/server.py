@@ -22,6 +22,7 @@ from robot_rl.console.access import guard, is_loopback
 from robot_rl.console.labels import rates
 from robot_rl.console.state import Command, ConsoleConfig, ConsoleState, TeleopMessage
 from robot_rl.core.errors import InputError
+from robot_rl.data.frame_reader import FrameReader
 from robot_rl.data.frames import encode_frames
 from robot_rl.data.store import EpisodeStore
 
@@ -74,6 +75,7 @@ def serve_console(console: ConsoleState, config: ConsoleConfig) -> Iterator[str]
 class _Pages:
     def __init__(self, console: ConsoleState) -> None:
         self._console = console
+        self._reader: FrameReader | None = None
         style = (_PAGE / "console.css").read_text("utf-8")
         script = "\n".join(path.read_text("utf-8") for path in sorted(_PAGE.glob("*.js")))
         page = (_PAGE / "index.html").read_text("utf-8")
@@ -146,7 +148,8 @@ class _Pages:
             raise InputError("the episodes are stored on the learner's machine")
         with closing(EpisodeStore(self._console.store)) as store:
             tick = store.tick(self._console.actor, episode, index)
-        return {"frames": tick.frames, "control": tick.control, "instruction": tick.instruction}
+        self._reader = self._reader or FrameReader(self._console.store)
+        return {"frames": self._reader.jpegs(tick), "control": tick.control, "instruction": tick.instruction}
 
 
 def _hash(source: str) -> str:

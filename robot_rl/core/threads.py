@@ -1,6 +1,8 @@
-"""Keeping numerical libraries to one core."""
+"""Keeping numerical libraries to one core, and background work out of the way."""
 
+import os
 import sys
+from contextlib import suppress
 
 from threadpoolctl import threadpool_limits
 
@@ -10,3 +12,12 @@ def use_one_thread() -> None:
     threadpool_limits(1)
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)
+    if cv2 := sys.modules.get("cv2"):
+        cv2.setNumThreads(1)
+
+
+def step_aside(niceness: int = 0) -> None:
+    """From now on the calling thread preempts no other on waking, even in a process of real-time priority."""
+    with suppress(OSError):  # Some sandboxes allow neither.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+        os.nice(niceness)

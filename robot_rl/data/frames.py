@@ -1,24 +1,38 @@
-"""Camera frames as they are sent to the learner and stored: JPEG."""
+"""Camera frames as they are sent to the learner and first stored: JPEG."""
 
 import hashlib
 import io
 from collections.abc import Iterable
 
+import cv2
 import numpy as np
 from PIL import Image
 
 from robot_rl.core.errors import InputError, unknown
-from robot_rl.core.spec import RobotSpec
+from robot_rl.core.spec import Camera, RobotSpec
 from robot_rl.core.types import Array, Images
+
+_SMALL = 160 * 120
+"""Pixels. In a frame up to this size an object is a few of them wide, so it is compressed less."""
+
+
+def is_large(width: int, height: int) -> bool:
+    return width * height > _SMALL
+
+
+def large_cameras(spec: RobotSpec) -> tuple[Camera, ...]:
+    """Those whose frames are kept as video."""
+    return tuple(camera for camera in spec.cameras if is_large(camera.width, camera.height))
 
 
 def encode_frames(images: Images) -> dict[str, bytes]:
+    """Other threads run meanwhile, which they would not with Pillow's encoder."""
     frames = {}
     for name, image in images.items():
-        buffer = io.BytesIO()
-        # Full-resolution colour: in a small frame an object is a few pixels wide.
-        Image.fromarray(image).save(buffer, "JPEG", quality=92, subsampling=0)
-        frames[name] = buffer.getvalue()
+        large = is_large(*image.shape[:2])
+        colour = cv2.IMWRITE_JPEG_SAMPLING_FACTOR_420 if large else cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444
+        options = cv2.IMWRITE_JPEG_QUALITY, 92, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, colour
+        frames[name] = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), options)[1].tobytes()
     return frames
 
 
@@ -39,15 +53,24 @@ def require_frames(spec: RobotSpec, frames: dict[str, bytes]) -> None:
 
 
 def decode_frames(spec: RobotSpec, frames: dict[str, bytes]) -> Images:
-    images = {}
-    for camera in spec.cameras:
-        try:
-            image = Image.open(io.BytesIO(frames.get(camera.name, b"")), formats=["JPEG"])
-            if image.size != (camera.width, camera.height):
-                raise InputError(
-                    f"the {camera.name} frame is {image.size}, not {(camera.width, camera.height)}"
-                )
-            images[camera.name] = np.asarray(image.convert("RGB"))
-        except (OSError, Image.DecompressionBombError) as error:
-            raise InputError(f"the {camera.name} frame is not a whole JPEG") from error
-    return images
+    return {camera.name: decode_frame(camera, frames.get(camera.name, b"")) for camera in spec.cameras}
+
+
+def decode_frame(camera: Camera, frame: bytes, enough: int = 0) -> Array:
+    """If so many pixels a side are `enough`, it may come smaller, which is quicker."""
+    try:
+        image = Image.open(io.BytesIO(frame), formats=["JPEG"])
+        if image.size != (camera.width, camera.height):
+            raise InputError(f"the {camera.name} frame is {image.size}, not {(camera.width, camera.height)}")
+        if enough:
+            image.draft("RGB", (enough, enough))
+        return np.asarray(image.convert("RGB"))
+    except (OSError, Image.DecompressionBombError) as error:
+        raise InputError(f"the {camera.name} frame is not a whole JPEG") from error
+
+
+def square(frame: Array, pixels: int) -> Array:
+    """Each pixel is the mean of the area that it covers. Halving first is four times as quick at 640x480."""
+    while min(frame.shape[:2]) >= 2 * pixels and not (frame.shape[0] % 2 or frame.shape[1] % 2):
+        frame = cv2.resize(frame, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return cv2.resize(frame, (pixels, pixels), interpolation=cv2.INTER_AREA)

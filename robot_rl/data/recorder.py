@@ -1,23 +1,30 @@
 """Ticks straight into an episode store, for jobs that have no learner."""
 
+import math
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from robot_rl.core.types import Outcome, Tick
+from msgspec.structs import replace
+
+from robot_rl.core.threads import step_aside
+from robot_rl.core.types import Images, Outcome, Tick
+from robot_rl.data.frames import encode_frames
 from robot_rl.data.store import EpisodeStore
 from robot_rl.data.write_queue import WriteQueue
 
 
 class Recorder:
-    """A thread does the writing, so that the control loop never waits for the disk.
+    """A thread does the encoding and writing, so that the control loop never waits for the disk.
 
     While the disk is full, ticks wait in memory.
     """
 
-    def __init__(self, path: Path) -> None:
-        self._writer = ThreadPoolExecutor(1, "recorder")
+    def __init__(self, path: Path, lockstep: bool = False) -> None:
+        """In `lockstep` the loop does wait, or it would fill the memory with frames."""
+        self._lead = 4 if lockstep else math.inf
+        self._writer = ThreadPoolExecutor(1, "recorder", step_aside)
         self._store = self._writer.submit(EpisodeStore, path).result()
         self._writes = WriteQueue(path.parent)
         self._pending: list[Future[Any]] = []
@@ -27,8 +34,15 @@ class Recorder:
         self._writer.submit(self._writes.retry).result()
         return self._writes.trouble
 
-    def send(self, tick: Tick) -> None:
-        self._write(self._store.add_tick, tick)
+    def send(self, tick: Tick, images: Images) -> None:
+        def store() -> None:
+            self._writes.write(
+                self._store.add_tick, replace(tick, frames=tick.frames | encode_frames(images))
+            )
+
+        self._pending.append(self._writer.submit(store))
+        if len(self._pending) > self._lead:
+            self._pending.pop(0).result()
 
     def done(self, episode: int) -> bool:
         """Never, as no reward model is watching. A write that has failed is raised here."""

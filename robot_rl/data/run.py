@@ -23,6 +23,10 @@ class RunFolder:
         return self.root / "spool"
 
     @property
+    def pictures(self) -> Path:
+        return self.root / "pictures"
+
+    @property
     def bundle(self) -> Path:
         return self.root / "bundle"
 

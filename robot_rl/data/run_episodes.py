@@ -12,11 +12,11 @@ from robot_rl.core.errors import InputError
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Images, Tick
 from robot_rl.data.bundle import Bundle
-from robot_rl.data.frames import decode_frames
+from robot_rl.data.frame_reader import FrameReader
 from robot_rl.data.lerobot.metadata import episode_name
 from robot_rl.data.run import RunFolder
 from robot_rl.data.selection import select_cameras, select_indices
-from robot_rl.data.store import EpisodeStore, Label
+from robot_rl.data.store import EpisodeStore, Label, Video
 
 
 @dataclass
@@ -54,10 +54,16 @@ class RunEpisode:
         with _reading(self._run, self.name) as store:
             return store.labels(*self._key)
 
+    def videos(self) -> list[Video]:
+        """They have the frames that the `ticks` read before this call lack."""
+        with _reading(self._run, self.name) as store:
+            return store.videos(*self._key)
+
     def _decode(self, spec: RobotSpec, indices: Iterable[int]) -> Iterator[Images]:
+        reader = FrameReader(self._run.store)
         with _reading(self._run, self.name) as store:
             for index in indices:
-                yield decode_frames(spec, store.tick(*self._key, index).frames)
+                yield reader.images(spec, store.tick(*self._key, index))
 
 
 @dataclass(frozen=True)

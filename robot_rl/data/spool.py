@@ -6,11 +6,14 @@ import shutil
 import struct
 import time
 import zlib
+from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from threading import Condition, Thread
 
 from robot_rl.core.errors import InputError
+from robot_rl.core.threads import step_aside
 from robot_rl.data.files import ROOM_TO_RESUME, require_format, sync_folder
 
 FORMAT = 1
@@ -20,25 +23,24 @@ _SYNC_EVERY = 0.5
 _log = logging.getLogger(__name__)
 
 
-def read_spool(path: Path) -> list[bytes]:
+def read_spool(path: Path) -> Iterator[bytes]:
     """Every record up to the first that is torn, as a crash leaves the last."""
-    content, frames, at = path.read_bytes(), [], _HEADER.size
-    if len(content) < _HEADER.size:
-        return []
-    magic, version = _HEADER.unpack_from(content)
-    if magic != _MAGIC:
-        raise InputError(f"{path} is not a spool")
-    require_format(path, version, FORMAT)
-    while at + _RECORD.size <= len(content):
-        size, checksum = _RECORD.unpack_from(content, at)
-        frame = content[at + _RECORD.size : at + _RECORD.size + size]
-        if not size or len(frame) < size or zlib.crc32(frame) != checksum:
-            break
-        frames.append(frame)
-        at += _RECORD.size + size
-    if at < len(content):
-        _log.warning("%s ends in %d bytes that are no whole record", path, len(content) - at)
-    return frames
+    with path.open("rb") as file:
+        if len(header := file.read(_HEADER.size)) < _HEADER.size:
+            return
+        magic, version = _HEADER.unpack(header)
+        if magic != _MAGIC:
+            raise InputError(f"{path} is not a spool")
+        require_format(path, version, FORMAT)
+        left = os.fstat(file.fileno()).st_size - _HEADER.size
+        while len(header := file.read(_RECORD.size)) == _RECORD.size:
+            size, checksum = _RECORD.unpack(header)
+            if not 0 < size <= left - _RECORD.size or zlib.crc32(frame := file.read(size)) != checksum:
+                break
+            left -= _RECORD.size + size
+            yield frame
+    if left > 0:
+        _log.warning("%s ends in %d bytes that are no whole record", path, left)
 
 
 class Spool:
@@ -50,25 +52,26 @@ class Spool:
     def __init__(self, path: Path) -> None:
         self.path, self.trouble = path, ""
         """Why records cannot be written, while that is so."""
-        self._frames: list[bytes] = []
+        self._frames: deque[bytes] = deque()
+        """Those that are not yet written. `clear` makes a new queue."""
         self._changed, self._dirty, self._closed = Condition(), True, False
         self._file: int | None = None
-        self._written: list[bytes] | None = None
-        """Which list of frames the file holds the first `_count` of, in `_size` bytes."""
-        self._count, self._size, self._synced, self._unsynced = 0, 0, time.monotonic(), False
+        self._written: deque[bytes] | None = None
+        """The queue from which the file's `_size` bytes came."""
+        self._size, self._synced, self._unsynced, self._empty = 0, time.monotonic(), False, True
         self._thread = Thread(target=self._run, name="spool", daemon=True)
         self._thread.start()
 
     def append(self, frame: bytes) -> None:
         with self._changed:
             self._frames.append(frame)
-            self._dirty = True
+            self._dirty, self._empty = True, False
             self._changed.notify()
 
     def clear(self) -> None:
         """Everything so far has been delivered."""
         with self._changed:
-            self._frames, self._dirty = [], True
+            self._frames, self._dirty, self._empty = deque(), True, True
             self._changed.notify()
 
     def close(self) -> None:
@@ -79,11 +82,12 @@ class Spool:
         self._thread.join()
         if self._file is not None:
             os.close(self._file)
-        if not self._frames:
+        if self._empty:
             with suppress(OSError):
                 self.path.unlink()
 
     def _run(self) -> None:
+        step_aside()
         closed = False
         while not closed:
             with self._changed:
@@ -96,7 +100,7 @@ class Spool:
             except OSError as error:
                 self.trouble = f"cannot write the spool in {self.path.parent}: {error.strerror}"
 
-    def _write(self, frames: list[bytes], count: int, last: bool) -> None:
+    def _write(self, frames: deque[bytes], count: int, last: bool) -> None:
         if self._file is not None and not os.fstat(self._file).st_nlink:  # A successor has delivered it.
             os.close(self._file)
             self._file = self._written = None
@@ -108,10 +112,10 @@ class Spool:
             self._size = 0
             self._put(self._file, _HEADER.pack(_MAGIC, FORMAT))
             os.ftruncate(self._file, self._size)
-            self._written, self._count = frames, 0
-        for frame in frames[self._count : count]:
-            self._put(self._file, _RECORD.pack(len(frame), zlib.crc32(frame)) + frame)
-            self._count += 1
+            self._written = frames
+        for _ in range(count):
+            self._put(self._file, _RECORD.pack(len(frames[0]), zlib.crc32(frames[0])) + frames[0])
+            frames.popleft()
         if self._unsynced and (last or time.monotonic() - self._synced > _SYNC_EVERY):
             os.fsync(self._file)
             self._synced, self._unsynced = time.monotonic(), False

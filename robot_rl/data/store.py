@@ -4,10 +4,10 @@ import errno
 import os
 import secrets
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import safetensors.numpy
@@ -19,7 +19,9 @@ from robot_rl.data.arrays import read_arrays
 from robot_rl.data.files import require_format
 from robot_rl.data.run import RunFolder
 
-FORMAT = 1
+FORMAT, _WITH_VIDEO = 1, 2
+IMPORTED = "import-"
+"""How the actor's name of an imported episode begins."""
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE ticks (actor TEXT, episode INTEGER, tick INTEGER, record BLOB NOT NULL,
@@ -38,12 +40,30 @@ CREATE TABLE embeddings (actor TEXT, episode INTEGER, record BLOB NOT NULL, PRIM
 INSERT INTO run VALUES ('{}');
 COMMIT;
 """
+_VIDEO_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE videos (actor TEXT, episode INTEGER, first INTEGER, camera TEXT, length INTEGER NOT NULL,
+                     content BLOB NOT NULL, PRIMARY KEY (actor, episode, first, camera));
+CREATE TABLE originals AS SELECT DISTINCT actor, episode FROM ticks;
+PRAGMA user_version = {_WITH_VIDEO};
+COMMIT;
+"""
+_PAGES_AT_A_TIME = 1024
 _DISK = {sqlite3.SQLITE_FULL: errno.ENOSPC} | dict.fromkeys(
     (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY), errno.EIO
 )
 
 type Label = tuple[str, int, int, float, bool, int]
 """Actor, episode, tick, progress, guarded done, and the version of the reward model."""
+
+
+class Video(NamedTuple):
+    """One camera's frames of `length` ticks from `first` on, as the `content` of an MP4 file."""
+
+    camera: str
+    first: int
+    length: int
+    content: bytes
 
 
 class EpisodeStore:
@@ -57,9 +77,12 @@ class EpisodeStore:
         with self._checked(), ExitStack() as failing:
             self._db = failing.enter_context(closing(sqlite3.connect(path)))  # Left open, it may keep a lock.
             if not self._db.execute("SELECT 1 FROM sqlite_master").fetchone():
+                self._db.execute("PRAGMA auto_vacuum = INCREMENTAL")
                 self._db.execute("PRAGMA journal_mode = WAL")
                 self._db.executescript(_SCHEMA)
-            require_format(path, self._db.execute("PRAGMA user_version").fetchone()[0], FORMAT)
+            if (version := self._version()) != FORMAT:
+                require_format(path, version, _WITH_VIDEO)
+            self._db.execute("PRAGMA secure_delete = FAST")
             self._db.execute("PRAGMA synchronous = FULL")
             failing.pop_all()
 
@@ -96,13 +119,56 @@ class EpisodeStore:
         """The actor and the first episode of each connection, in the order of their ids."""
         return list(self._rows("SELECT actor, first_episode FROM turns ORDER BY turn", tuple[str, Count]))
 
-    def add_tick(self, *ticks: Tick) -> bool:
-        """All or none, with one sync. A tick that is already stored stays as it is; False if all were."""
+    def add_tick(self, *ticks: Tick, videos: Sequence[Video] = ()) -> bool:
+        """All or none, with one sync. A tick that is already stored stays as it is; False if all were.
+
+        `videos` have the frames that ticks of one episode lack.
+        """
         rows = ((tick.actor, tick.episode, tick.index, msgspec.msgpack.encode(tick)) for tick in ticks)
         with self._checked(), self._db:
+            self._add_videos(ticks, videos)
             return bool(
                 self._db.executemany("INSERT OR IGNORE INTO ticks VALUES (?, ?, ?, ?)", rows).rowcount
             )
+
+    def allow_video(self) -> None:
+        """Raise the format to 2. The episodes so far are `originals`, whose frames stay as they are."""
+        if self._version() == FORMAT:
+            with self._checked():
+                self._db.executescript(_VIDEO_SCHEMA)
+
+    def replace_by_video(self, ticks: Sequence[Tick], videos: Sequence[Video]) -> None:
+        """Stored ticks of one episode, now without the frames that the `videos` have. All or none."""
+        rows = ((msgspec.msgpack.encode(tick), tick.actor, tick.episode, tick.index) for tick in ticks)
+        with self._checked(), self._db:
+            self._add_videos(ticks, videos)
+            self._db.executemany(
+                "UPDATE ticks SET record = ? WHERE actor = ? AND episode = ? AND tick = ?", rows
+            )
+
+    def videos(self, actor: str, episode: int, tick: int | None = None) -> list[Video]:
+        """Those of the episode that have the `tick`, or else all."""
+        if self._version() == FORMAT:
+            return []
+        query = """SELECT camera, first, length, content FROM videos WHERE actor = ? AND episode = ?
+                   AND (?3 IS NULL OR first <= ?3 AND ?3 < first + length)"""
+        return list(self._rows(query, Video, actor, episode, tick))
+
+    def without_video(self) -> dict[tuple[str, int], range]:
+        """The ticks of each episode that no video has yet, apart from those of the originals."""
+        if self._version() == FORMAT:
+            return {}
+        query = "SELECT actor, episode, max(first + length) FROM videos GROUP BY actor, episode"
+        done = {(actor, episode): end for actor, episode, end in self._rows(query, tuple[str, int, int])}
+        originals = set(self._rows("SELECT actor, episode FROM originals", tuple[str, int]))
+        return {key: range(done.get(key, 0), n) for key, n in self.lengths().items() if key not in originals}
+
+    def shrink(self) -> bool:
+        """Give some of the file's unused room back. False if there was none to give."""
+        before = self._all("PRAGMA page_count", int)
+        with self._checked():
+            self._db.executescript(f"PRAGMA incremental_vacuum({_PAGES_AT_A_TIME})")
+        return self._all("PRAGMA page_count", int) < before
 
     def set_embeddings(self, actor: str, episode: int, embeddings: Array) -> None:
         record = safetensors.numpy.save({"embeddings": embeddings})
@@ -161,6 +227,14 @@ class EpisodeStore:
 
     def close(self) -> None:
         self._db.close()
+
+    def _version(self) -> int:
+        return self._all("PRAGMA user_version", int)[0]
+
+    def _add_videos(self, ticks: Sequence[Tick], videos: Sequence[Video]) -> None:
+        for video in videos:
+            row = ticks[0].actor, ticks[0].episode, video.first, video.camera, video.length, video.content
+            self._db.execute("INSERT OR IGNORE INTO videos VALUES (?, ?, ?, ?, ?, ?)", row)
 
     def _change(self, statement: str, *values: object) -> bool:
         with self._checked(), self._db:

@@ -34,7 +34,7 @@ def check_fast_path(recipe: Recipe, bundle: Bundle, watched: SensorLog, clock: C
 
     def tick() -> None:
         controller.residual(controller.features(seen), seen.state, base)
-        encode_frames(seen.images)
+        encode_frames(seen.images)  # Large frames take this time on another thread, perhaps of the same core.
 
     work, period = _timed(tick, clock, 9)[0], 1 / bundle.spec.rate_hz
     detail = (

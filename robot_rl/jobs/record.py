@@ -10,6 +10,7 @@ from robot_rl.core.errors import InputError
 from robot_rl.core.protocols import Teleop
 from robot_rl.core.spec import RobotSpec, require_match
 from robot_rl.data.bundle import Bundle
+from robot_rl.data.compression import compressing
 from robot_rl.data.files import write_atomically
 from robot_rl.data.recorder import Recorder
 from robot_rl.data.run import RunFolder
@@ -19,7 +20,7 @@ from robot_rl.recipes.schema import Recipe
 from robot_rl.reporting.terminal import progress
 from robot_rl.runtime.practice import demonstration
 from robot_rl.runtime.robot import RobotRuntime, open_runtime
-from robot_rl.runtime.runs import require_absent, resumed_recipe, sole_writer
+from robot_rl.runtime.runs import finish_videos, require_absent, resumed_recipe, sole_writer
 from robot_rl.runtime.session import Session
 
 
@@ -49,7 +50,11 @@ def record_on(runtime: RobotRuntime, teleop: Teleop, episodes: int, run: RunFold
         _claim(run, recipe, runtime.view.spec)
         with closing(EpisodeStore(run.store)) as store:
             past, numbers = [o for o in store.outcomes() if o.actor == name], count(store.next_episode(name))
-        with closing(Recorder(run.store)) as recorder, progress("Recording", episodes) as show:
+        with (
+            compressing(run.store, runtime.view.spec),
+            closing(Recorder(run.store, runtime.clock.lockstep)) as recorder,
+            progress("Recording", episodes) as show,
+        ):
             session, runtime.console.store = Session(runtime, "Recording", teleop, recorder, past), run.store
             actor, outcomes = (
                 Actor(recipe.actor, recipe.safety, runtime.view, runtime.clock, None),
@@ -62,6 +67,7 @@ def record_on(runtime: RobotRuntime, teleop: Teleop, episodes: int, run: RunFold
             while session.more(lambda: good() < episodes):
                 demonstration(runtime, session, actor, next(numbers))
                 show(good(), "")
+        finish_videos(run, runtime.view.spec)
     discarded = sum(outcome.discarded for outcome in outcomes.values())
     return Recorded(good(), len(outcomes) - good() - discarded, discarded, str(run.root))
 

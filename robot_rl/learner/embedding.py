@@ -10,7 +10,8 @@ from robot_rl.core.errors import InputError
 from robot_rl.core.protocols import Embedder, RewardModel
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Images, Tick
-from robot_rl.data.frames import decode_frames
+from robot_rl.data.frame_reader import FrameReader
+from robot_rl.data.store import IMPORTED
 from robot_rl.reward_models.backbones.base import ENCODER
 from robot_rl.reward_models.progress import ProgressModel
 
@@ -23,14 +24,20 @@ class EmbeddingQueue:
     """Embeddings come out in the order in which their ticks went in."""
 
     def __init__(
-        self, spec: RobotSpec, model: RewardModel, reuse_features: bool, watchers: Sequence[Watcher] = ()
+        self,
+        spec: RobotSpec,
+        reader: FrameReader,
+        model: RewardModel,
+        reuse_features: bool,
+        watchers: Sequence[Watcher] = (),
     ) -> None:
         """Each of the `watchers` has a thread, and a share of the actors."""
         if watchers and not model.slow:
             raise InputError("reward workers are for a slow reward model; this one runs in the learner")
-        if reuse_features and not (type(model) is ProgressModel and model.settings["backbone"] == ENCODER):
+        self._shares_encoder = type(model) is ProgressModel and model.settings["backbone"] == ENCODER
+        if reuse_features and not self._shares_encoder:
             raise InputError(f"learner.reuse_features needs the default reward, on the backbone {ENCODER!r}")
-        self._spec, self._model, self._reuses = spec, model, reuse_features
+        self._spec, self._reader, self._model, self._reuses = spec, reader, model, reuse_features
         self._embedders: dict[EpisodeKey, Embedder] = {}
         self._firsts: dict[EpisodeKey, Array] = {}
         self._queue: deque[tuple[EpisodeKey, Future[Array]]] = deque()
@@ -46,13 +53,13 @@ class EmbeddingQueue:
         watch, thread = self._lanes[self._actors.setdefault(tick.actor, len(self._actors)) % len(self._lanes)]
         if known is not None:
             future.set_result(known)
-        elif self._reuses and not tick.demonstration:
+        elif (self._reuses and not tick.demonstration) or self._imported_with_features(tick):
             future.set_result(self._reuse(tick))
         elif self._model.slow:  # A long queue should hold JPEGs, not pixels.
-            decode_frames(self._spec, tick.frames)
-            future = thread.submit(lambda: self._embed(watch, tick, decode_frames(self._spec, tick.frames)))
+            self._reader.check(self._spec, tick)
+            future = thread.submit(self._embed, watch, tick)
         else:
-            future.set_result(self._embed(watch, tick, decode_frames(self._spec, tick.frames)))
+            future.set_result(self._embed(watch, tick))
         self._queue.append(((tick.actor, tick.episode), future))
 
     def arrivals(self) -> Iterator[tuple[EpisodeKey, Array]]:
@@ -66,6 +73,9 @@ class EmbeddingQueue:
         for _, thread in self._lanes:
             thread.shutdown(cancel_futures=True)
 
+    def _imported_with_features(self, tick: Tick) -> bool:
+        return self._shares_encoder and tick.actor.startswith(IMPORTED) and bool(tick.features)
+
     def _reuse(self, tick: Tick) -> Array:
         """What `EncoderBackbone` would make of the frames, which the actor has already encoded."""
         key, features = (tick.actor, tick.episode), np.array(tick.features, np.float32)
@@ -74,8 +84,8 @@ class EmbeddingQueue:
         first = self._firsts.pop(key, features) if tick.last else self._firsts.setdefault(key, features)
         return np.concatenate([features, first])
 
-    def _embed(self, watch: Watcher, tick: Tick, images: Images) -> Array:
-        key = tick.actor, tick.episode
+    def _embed(self, watch: Watcher, tick: Tick) -> Array:
+        key, images = (tick.actor, tick.episode), self._reader.images(self._spec, tick)
         if key not in self._embedders:
             self._embedders[key] = watch(images, tick.instruction)
         return (self._embedders.pop(key) if tick.last else self._embedders[key])(images)

@@ -1,9 +1,9 @@
-"""The learner's side of the fitted encoder: it keeps every episode's pictures, and features as a cache."""
+"""The learner's side of the fitted encoder: every episode's pictures, and its features as a cache."""
 
 import logging
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from threading import Event
 
 import numpy as np
@@ -14,7 +14,7 @@ from robot_rl.core.records import STUCK, usual_length
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Tick
 from robot_rl.data.bundle import Bundle, Part
-from robot_rl.data.frames import decode_frames
+from robot_rl.data.pictures import PictureCache, PictureFile
 from robot_rl.learner.embedding import EpisodeKey
 from robot_rl.learner.episode_buffer import SKIPPED, EpisodeBuffer
 from robot_rl.policies.devices import Device
@@ -24,7 +24,7 @@ from robot_rl.policies.loading import fitted_part
 from robot_rl.policies.parts import FITTED
 from robot_rl.rl.config import EncoderConfig
 from robot_rl.rl.encoder_checks import head_is_better, imitates, objection, withhold
-from robot_rl.rl.encoder_dataset import EncoderEpisode
+from robot_rl.rl.encoder_dataset import EncoderEpisode, features_of
 from robot_rl.rl.encoder_training import fit
 from robot_rl.rl.hindsight import review
 
@@ -51,7 +51,7 @@ class Refit:
 @dataclass
 class _Track:
     instruction: str
-    pictures: list[Array] | Array = field(default_factory=list)
+    pictures: PictureFile
     first: Array | None = None
     """The features of its first frame."""
     hesitations: Array | None = None
@@ -68,10 +68,12 @@ class EncoderFitter:
         seed: int,
         cloned: bool,
         device: Device,
+        pictures: PictureCache,
     ) -> None:
         """A base policy that was `cloned` from these demonstrations knows nothing that the head does not."""
         self._config, self._buffer, self._seed, self._cloned = config, buffer, seed, cloned
         self._device = device.where
+        self._pictures = pictures
         self._tracks: dict[EpisodeKey, _Track] = {}
         self._fitted_to: set[EpisodeKey] = set()
         self.use(encoder)
@@ -91,11 +93,10 @@ class EncoderFitter:
 
     def see(self, tick: Tick) -> tuple[Array, Array]:
         """The features of a new tick, and those of its episode's first."""
-        pictures = self.encoder.pictures(decode_frames(self.encoder.spec, tick.frames))
-        track = self._tracks.setdefault((tick.actor, tick.episode), _Track(tick.instruction))
-        track.pictures = [*track.pictures[: tick.index], pictures]
-        if tick.last:
-            track.pictures = np.stack(track.pictures)
+        key = tick.actor, tick.episode
+        track = self._tracks[key] if tick.index else _Track(tick.instruction, self._pictures.open(tick))
+        pictures = self._pictures.take(track.pictures, tick)
+        self._tracks[key] = track
         features = self.encoder.encode_all(pictures[None], track.instruction)[0]
         if track.first is None:
             track.first = features
@@ -104,7 +105,7 @@ class EncoderFitter:
     def features(self, key: EpisodeKey, known: Array | None) -> Array:
         track = self._tracks[key]
         if known is None:
-            known = self.encoder.encode_all(np.asarray(track.pictures), track.instruction)
+            known = _features(self.encoder, track.pictures, track.instruction)
         track.first = known[0]
         return known
 
@@ -112,12 +113,16 @@ class EncoderFitter:
         for key in keys:
             del self._tracks[key]
 
+    def close(self) -> None:
+        self._pictures.close([track.pictures for track in self._tracks.values()])
+
     def has_demonstrations(self) -> bool:
         """Those of a dry run, for one, hold no command to learn from."""
         return any(e.demonstration and e.success for e in self._examples().values())
 
     def plan(self) -> Callable[[Event], Refit | None]:
         """A fit to the episodes so far, for another thread to run. It gives None if its check fails."""
+        self._pictures.keep_only([track.pictures for track in self._tracks.values()])  # No fit is reading.
         examples, current = self._examples(), self.encoder
         newest = [key for key in examples if key not in self._fitted_to]
         self._fitted_to = set(examples)
@@ -129,12 +134,12 @@ class EncoderFitter:
             outcome, track, kept = episode.outcome, self._tracks[key], np.array(episode.rows) != SKIPPED
             if outcome and outcome.verdict is not None and not outcome.discarded and kept.sum() > 1:
                 examples[key] = example = EncoderEpisode(
-                    pictures=np.asarray(track.pictures),
+                    pictures=track.pictures,
                     ticks=np.flatnonzero(kept),
                     instruction=track.instruction,
-                    state=np.array(episode.states)[kept],
-                    action=np.array(episode.executed)[kept],
-                    base=np.array(episode.bases)[kept],
+                    state=episode.states.array[kept],
+                    action=episode.executed.array[kept],
+                    base=episode.bases.array[kept],
                     human=np.array(episode.human)[kept],
                     demonstration=outcome.demonstration,
                     success=outcome.verdict,
@@ -185,8 +190,12 @@ class EncoderFitter:
         ):
             _log.info("The imitation head now chooses the actions in place of the base policy")
             encoder.drives.fill_(True)
-        features = {key: encoder.encode_all(e.pictures, e.instruction) for key, e in examples.items()}
+        features = {key: _features(encoder, e.pictures, e.instruction) for key, e in examples.items()}
         return Refit(encoder, features, losses, anew)
+
+
+def _features(encoder: FittedEncoder, pictures: Array | PictureFile, instruction: str) -> Array:
+    return features_of(encoder, pictures, np.arange(len(pictures)), instruction)
 
 
 def _hesitations(spec: RobotSpec, shown: EncoderEpisode) -> Array:

@@ -9,6 +9,7 @@ from robot_rl.core.motion import MotionModel
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Outcome, Tick
 from robot_rl.learner.embedding import EpisodeKey
+from robot_rl.learner.rows import Rows
 from robot_rl.policies.fast_path.controller import ResidualController
 from robot_rl.policies.units import Units
 from robot_rl.rl.replay import ReplayBuffer
@@ -22,9 +23,9 @@ _SLACK = 1.25
 @dataclass
 class _Episode:
     demonstration: bool
-    states: list[Array] = field(default_factory=list)
-    bases: list[Array] = field(default_factory=list)
-    executed: list[Array] = field(default_factory=list)
+    states: Rows = field(default_factory=Rows)
+    bases: Rows = field(default_factory=Rows)
+    executed: Rows = field(default_factory=Rows)
     human: list[bool] = field(default_factory=list)
     rows: list[int] = field(default_factory=list)
     outcome: Outcome | None = None
@@ -55,7 +56,9 @@ class EpisodeBuffer:
         ticks = [
             (state, action)
             for episode in map(self.episodes.__getitem__, self._shown)
-            for state, action, human in zip(episode.states, episode.executed, episode.human, strict=True)
+            for state, action, human in zip(
+                episode.states.array, episode.executed.array, episode.human, strict=True
+            )
             if human
         ]
         if not ticks:
@@ -104,7 +107,7 @@ class EpisodeBuffer:
         """The episode's rows, from the `features` of a new `controller`."""
         episode = self.episodes[key]
         kept = np.array(episode.rows) != SKIPPED
-        columns = episode.rows, episode.states, episode.bases, episode.executed
+        columns = episode.rows, episode.states.array, episode.bases.array, episode.executed.array
         rows, states, bases, executed = (np.array(column)[kept] for column in columns)
         observed = self.controller.observe(features[kept], states, bases)
         self.replay.rewrite(rows, observed, self.controller.scaled(states, executed))
@@ -147,8 +150,8 @@ class EpisodeBuffer:
         # The last tick stays, for its observation.
         if tick.executed is None or (tick.control in ("hold", "guide") and not tick.last):
             return SKIPPED
-        observed = self.controller.observe(features, episode.states[-1], episode.bases[-1])
-        action = self.controller.scaled(episode.states[-1], episode.executed[-1])
+        observed = self.controller.observe(features, episode.states.array[-1], episode.bases.array[-1])
+        action = self.controller.scaled(episode.states.array[-1], episode.executed.array[-1])
         if not (np.isfinite(observed).all() and np.isfinite(action).all()):
             return SKIPPED
         return self.replay.add(

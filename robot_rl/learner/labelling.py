@@ -2,23 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 
 import msgspec
 import numpy as np
 
+from robot_rl.core.errors import InputError
 from robot_rl.core.protocols import RewardModel
-from robot_rl.core.types import Array, LabelledEpisode, Outcome, Tick
+from robot_rl.core.types import Array, Images, LabelledEpisode, Outcome, Tick
 from robot_rl.data.bundle import Bundle, Part
-from robot_rl.data.frames import decode_frames, fingerprint
+from robot_rl.data.frame_reader import FrameReader
+from robot_rl.data.frames import fingerprint
 from robot_rl.data.store import Label
 from robot_rl.learner.embedding import EmbeddingQueue, EpisodeKey, Watcher
 from robot_rl.learner.episode_buffer import SKIPPED, EpisodeBuffer
+from robot_rl.learner.rows import Rows
 from robot_rl.policies.parts import FITTED
 from robot_rl.reward_models.loading import reward_part
 from robot_rl.reward_models.shaping import DoneGuard
 from robot_rl.reward_models.training.mismatch import mismatches, spaced
+from robot_rl.reward_models.training.thinning import stride_for, thinned
 
 _EARLY_S = 1.0
 """A done that is taken back more than this long before the episode's end was wrong."""
@@ -31,9 +35,8 @@ type RewardFit = Callable[[Part | None, Mapping[EpisodeKey, Array], bool], Rewar
 
 @dataclass
 class _Seen:
-    embeddings: list[Array] = field(default_factory=list)
-    frames: list[dict[str, bytes]] = field(default_factory=list)
-    """The first, and all of a demonstration, to embed it under other instructions."""
+    embeddings: Rows = field(default_factory=Rows)
+    """Of a model that follows the fitted encoder only the features, without the first frame's."""
     instruction: str = ""
     mismatches: list[LabelledEpisode] = field(default_factory=list)
     instructions: int = 0
@@ -50,6 +53,7 @@ class RewardLabeller:
         self,
         start: Bundle,
         buffer: EpisodeBuffer,
+        reader: FrameReader,
         model: RewardModel,
         make: Callable[[Bundle], RewardModel],
         guard: DoneGuard,
@@ -57,12 +61,12 @@ class RewardLabeller:
         watchers: Sequence[Watcher] = (),
     ) -> None:
         """`make` gives another model like this one, for a fit that leaves this one in use."""
-        self._start, self._spec, self._buffer = start, start.spec, buffer
+        self._start, self._spec, self._buffer, self._reader = start, start.spec, buffer, reader
         self.model, self._make, self._guard = model, make, guard
         self.follows = model.settings.get("backbone") == FITTED
         """Whether the model reads the fitted encoder's features, and so changes with it."""
         self._trained_on: dict[str, None] = {}
-        self._queue = EmbeddingQueue(start.spec, model, reuse_features, watchers)
+        self._queue = EmbeddingQueue(start.spec, reader, model, reuse_features, watchers)
         self._seen: dict[EpisodeKey, _Seen] = defaultdict(_Seen)
         self._instructions: set[str] = set()
         self.slow, self.version = model.slow, 0
@@ -77,10 +81,8 @@ class RewardLabeller:
         """Start on a new tick, which `EpisodeBuffer` must have before the next `collect`."""
         self._queue.put(tick, embedding)
         self._instructions.add(tick.instruction)
-        if not tick.index or (tick.demonstration and not self.slow):
-            seen = self._seen[tick.actor, tick.episode]
-            seen.frames.append(tick.frames)
-            seen.instruction = tick.instruction
+        if not tick.index:
+            self._seen[tick.actor, tick.episode].instruction = tick.instruction
 
     def collect(self) -> list[Label]:
         """Label the ticks whose embeddings have arrived since the last call."""
@@ -88,13 +90,15 @@ class RewardLabeller:
         for key, embedding in self._queue.arrivals():
             if key in self._buffer.episodes:
                 firsts.setdefault(key, len(self._seen[key].embeddings))
-                self._seen[key].embeddings.append(embedding)
+                self._seen[key].embeddings.append(
+                    embedding[: len(embedding) // 2] if self.follows else embedding
+                )
         return [label for key, first in firsts.items() for label in self.label(key, first)]
 
     def embedded(self, key: EpisodeKey) -> Array | None:
         """The episode's embeddings, once it has ended and all have arrived."""
         episode, embeddings = self._buffer.episodes[key], self._seen[key].embeddings
-        return np.array(embeddings) if episode.outcome and len(embeddings) == len(episode.rows) else None
+        return embeddings.array if episode.outcome and len(embeddings) == len(episode.rows) else None
 
     def forget(self, keys: list[EpisodeKey]) -> None:
         for key in keys:
@@ -103,7 +107,7 @@ class RewardLabeller:
     def rewrite(self, key: EpisodeKey, features: Array) -> None:
         """Take up a new encoder's features of the episode."""
         if self.follows:
-            self._seen[key].embeddings = list(_anchored(features))
+            self._seen[key].embeddings = Rows(features)
 
     def done(self, key: EpisodeKey) -> bool:
         return self._seen[key].done_at is not None
@@ -132,11 +136,11 @@ class RewardLabeller:
         earlier = (index for index in reversed(range(first)) if episode.rows[index] != SKIPPED)
         before = sorted(islice(earlier, self._guard.frames - 1))
         ticks = [*before, *range(first, len(seen.embeddings))]
-        progress, sure = self.model.score(np.array([seen.embeddings[index] for index in ticks]))
+        progress, sure = self.model.score(self._rows(seen.embeddings.array, ticks))
         rows = np.array([episode.rows[index] for index in ticks])
         done: Array = np.zeros(len(ticks), bool)
         if (kept := rows != SKIPPED).any():
-            done[kept] = self._guard(sure[kept], np.array([episode.states[index] for index in ticks])[kept])
+            done[kept] = self._guard(sure[kept], episode.states.array[ticks][kept])
             if not episode.outcome:
                 seen.done_now = bool(done[kept][-1])
                 if seen.done_at is None and done.any():
@@ -148,46 +152,36 @@ class RewardLabeller:
         scores = enumerate(zip(progress.tolist(), done.tolist(), strict=True), first)
         return [(*key, index, value, flag, self.version) for index, (value, flag) in scores]
 
-    def judged(self) -> dict[EpisodeKey, LabelledEpisode]:
+    def judged(self) -> dict[EpisodeKey, Outcome]:
         """The episodes that have a verdict and are embedded to their end."""
         return {
-            key: LabelledEpisode(
-                embeddings,
-                outcome.verdict,
-                outcome.demonstration,
-                outcome.terminated,
-                rate_hz=self._spec.rate_hz,
-                done_at=outcome.done_at,
-                timed_out=not (outcome.terminated or outcome.operator_ended or outcome.demonstration),
-            )
+            key: outcome
             for key, episode in self._buffer.episodes.items()
             if (outcome := episode.outcome) and outcome.verdict is not None and not outcome.discarded
-            if (embeddings := self.embedded(key)) is not None
+            if self.embedded(key) is not None
         }
 
     def plan(self) -> RewardFit:
         """A fit to the episodes so far, for another thread to run."""
         judged, instructions = self.judged(), set(self._instructions)
         seen, weights = {key: self._seen[key] for key in judged}, self.model.weights()
-        if not any(episode.success for episode in judged.values()):
+        known = {key: seen[key].embeddings.array for key in judged}
+        if not any(outcome.verdict for outcome in judged.values()):
             return lambda encoder, features, anew: None
         if self.slow:  # Too large to have twice. Its labels are late in any case.
-            self.model.fit(list(judged.values()))
+            self.model.fit(self._examples(judged, known))
             self._note(seen)
             return lambda encoder, features, anew: self.model
 
         def fit(encoder: Part | None, features: Mapping[EpisodeKey, Array], anew: bool) -> RewardModel:
-            model, episodes = self._made(encoder, None if anew and self.follows else weights), judged
+            model, embeddings = self._made(encoder, None if anew and self.follows else weights), known
             if renewed := self.follows and bool(features):
-                episodes = {
-                    k: replace(e, embeddings=_anchored(features[k]))
-                    for k, e in judged.items()
-                    if k in features
-                }
-            for key, episode in episodes.items():
-                if episode.demonstration and (renewed or seen[key].instructions != len(instructions)):
-                    self._mismatch(model, seen[key], episode.embeddings, instructions)
-            model.fit([*episodes.values(), *(e for key in episodes for e in seen[key].mismatches)])
+                embeddings = {key: features[key] for key in judged if key in features}
+            for key, rows in embeddings.items():
+                if judged[key].demonstration and (renewed or seen[key].instructions != len(instructions)):
+                    self._mismatch(model, key, seen[key], rows, instructions)
+            mismatched = (episode for key in embeddings for episode in seen[key].mismatches)
+            model.fit([*self._examples(judged, embeddings), *mismatched])
             self._note(seen)
             return model
 
@@ -210,6 +204,30 @@ class RewardLabeller:
     def close(self) -> None:
         self._queue.close()
 
+    def _rows(self, embeddings: Array, ticks: Sequence[int] | Array) -> Array:
+        """As the model reads them. `EncoderBackbone` puts the first frame's features after each frame's."""
+        rows = embeddings[ticks]
+        return np.hstack([rows, np.broadcast_to(embeddings[0], rows.shape)]) if self.follows else rows
+
+    def _examples(
+        self, outcomes: Mapping[EpisodeKey, Outcome], embeddings: Mapping[EpisodeKey, Array]
+    ) -> list[LabelledEpisode]:
+        stride, examples = stride_for(map(len, embeddings.values()), self._spec.rate_hz), []
+        for key, rows in embeddings.items():
+            outcome, ticks = outcomes[key], thinned(len(rows), stride)
+            examples.append(
+                LabelledEpisode(
+                    self._rows(rows, ticks),
+                    bool(outcome.verdict),
+                    outcome.demonstration,
+                    outcome.terminated,
+                    rate_hz=self._spec.rate_hz / stride,
+                    done_at=None if outcome.done_at is None else int(np.searchsorted(ticks, outcome.done_at)),
+                    timed_out=not (outcome.terminated or outcome.operator_ended or outcome.demonstration),
+                )
+            )
+        return examples
+
     def _made(self, encoder: Part | None, weights: Mapping[str, Array] | None) -> RewardModel:
         parts = {**self._start.parts, FITTED: encoder} if encoder else self._start.parts
         model = self._make(Bundle(self._spec, parts))
@@ -219,24 +237,26 @@ class RewardLabeller:
 
     def _note(self, fitted_to: Mapping[EpisodeKey, _Seen]) -> None:
         """So that `reward eval` does not take these episodes for held out."""
-        for seen in fitted_to.values():
-            if not seen.fingerprint:
-                first = decode_frames(self._spec, seen.frames[0])
+        for key, seen in fitted_to.items():
+            for first in self._frames(key, [] if seen.fingerprint else [0]):
                 cameras = self.model.settings.get("cameras", first)
                 seen.fingerprint = fingerprint([first[name] for name in cameras], len(seen.embeddings))
         self._trained_on = self._trained_on | dict.fromkeys(seen.fingerprint for seen in fitted_to.values())
 
-    def _mismatch(self, model: RewardModel, seen: _Seen, embeddings: Array, instructions: set[str]) -> None:
-        seen.mismatches, seen.instructions, chosen = [], len(instructions), spaced(len(seen.frames))
-        if others := instructions - {seen.instruction}:
-            frames = [decode_frames(self._spec, seen.frames[index]) for index in chosen]
+    def _mismatch(
+        self, model: RewardModel, key: EpisodeKey, seen: _Seen, embeddings: Array, instructions: set[str]
+    ) -> None:
+        seen.mismatches, seen.instructions, chosen = [], len(instructions), spaced(len(embeddings))
+        if (others := instructions - {seen.instruction}) and (frames := self._frames(key, chosen)):
             rng = np.random.default_rng(len(embeddings))
-            seen.mismatches = mismatches(model, frames, embeddings[chosen], others, rng)
+            seen.mismatches = mismatches(model, frames, self._rows(embeddings, chosen), others, rng)
 
-
-def _anchored(features: Array) -> Array:
-    """What `EncoderBackbone` makes of an episode's frames."""
-    return np.concatenate([features, np.broadcast_to(features[0], features.shape)], axis=1)
+    def _frames(self, key: EpisodeKey, indices: list[int]) -> list[Images]:
+        """None while a full disk keeps the episode out of the store."""
+        try:
+            return self._reader.stored(self._spec, *key, indices) if indices else []
+        except (InputError, OSError):
+            return []
 
 
 def _by_verdict(done: Array, success: bool) -> Array:

@@ -228,6 +228,8 @@ class Learner:
         self.writes.flush()
         if self._labeller:
             self._labeller.close()
+        if self._fitter:
+            self._fitter.close()
         self._store.close()
         if self.writes.trouble:
             raise OSError(f"{self.writes.trouble}; the run will go on from its last checkpoint")
@@ -358,7 +360,7 @@ class Learner:
         if self._refitter.ready or self.demonstrations_due or self._busy:
             return
         if self._labeller and not self._labeller.version:
-            shown = sum(e.demonstration and e.success for e in self._labeller.judged().values())
+            shown = sum(o.demonstration and bool(o.verdict) for o in self._labeller.judged().values())
             if shown < self._reward.demonstrations:
                 return
         if self._fitter and not self._fitter.has_demonstrations():

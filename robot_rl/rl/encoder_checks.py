@@ -64,9 +64,7 @@ def _errors(
     for episode, mask in zip(episodes, masks, strict=True):
         if mask.any():
             state = episode.state[mask]
-            _, own = encoder.read(
-                encoder.encode_all(episode.pictures[episode.ticks[mask]], episode.instruction), state
-            )
+            _, own = encoder.read(episode.features(encoder, mask), state)
             base, wanted = (encoder.units.action(state, a[mask]) for a in (episode.base, episode.action))
             errors.append(np.abs([own - wanted, base - wanted]))
     head, base = np.concatenate(errors, axis=1).mean(axis=(1, 2)).tolist()

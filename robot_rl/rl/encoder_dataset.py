@@ -7,10 +7,13 @@ import numpy as np
 
 from robot_rl.core.records import STUCK, usual_length
 from robot_rl.core.types import Array
+from robot_rl.data.pictures import PictureFile
+from robot_rl.policies.encoders.fitted import FittedEncoder
 from robot_rl.policies.encoders.language import hashed
 from robot_rl.policies.units import Units
 from robot_rl.reward_models.training.targets import DONE_S
 
+_AT_A_TIME = 64
 _SHARES = {"imitated": 26, "succeeded": 3, "finished": 2, "failed": 3}
 """How a batch is drawn. Within a kind every tick counts the same, so hard layouts, which take longer, count
 for more."""
@@ -20,7 +23,7 @@ for more."""
 class EncoderEpisode:
     """One judged episode. Actions are in the robot's units."""
 
-    pictures: Array
+    pictures: Array | PictureFile
     ticks: Array
     """Which of the pictures the rows of the other arrays belong to. Holds are left out."""
     instruction: str
@@ -39,6 +42,9 @@ class EncoderEpisode:
     harmless: Array | bool = False
     """The policy's ticks that were good enough, though a correction came later."""
 
+    def features(self, encoder: FittedEncoder, mask: Array) -> Array:
+        return features_of(encoder, self.pictures, self.ticks[mask], self.instruction)
+
     def imitated(self) -> Array:
         """The ticks that are worth imitating. The last tick's action is never carried out."""
         acted = np.arange(len(self.human)) < len(self.human) - 1
@@ -55,7 +61,9 @@ class EncoderDataset:
         self._episodes, done = episodes, max(1, round(DONE_S * rate_hz))
         labels = [_labels(episode, units, done) for episode in episodes]
         self._columns = {name: np.concatenate([each[name] for each in labels]) for name in labels[0]}
-        self._where = [(i, t) for i, episode in enumerate(episodes) for t in episode.ticks]
+        self._where = np.concatenate(
+            [np.c_[np.full(len(e.ticks), i), e.ticks] for i, e in enumerate(episodes)]
+        )
         self._chance = np.zeros(len(self._where))
         usual = usual_length([len(e.ticks) for e in episodes if e.demonstration and e.success])
         seen = self._columns.pop("seen") * np.concatenate([_weights(e, usual) for e in episodes])
@@ -68,11 +76,19 @@ class EncoderDataset:
         return rng.choice(len(self._chance), (steps, size), p=self._chance / self._chance.sum())
 
     def batch(self, ticks: Array) -> dict[str, Array]:
-        places = [(self._episodes[i], t) for i, t in (self._where[tick] for tick in ticks)]
+        places = [(self._episodes[i], t) for i, t in self._where[ticks]]
         return {name: column[ticks].astype(np.float32) for name, column in self._columns.items()} | {
             "pictures": np.stack([episode.pictures[t] for episode, t in places]),
             "bags": np.stack([hashed(episode.instruction) for episode, _ in places]),
         }
+
+
+def features_of(
+    encoder: FittedEncoder, pictures: Array | PictureFile, ticks: Array, instruction: str
+) -> Array:
+    """Only a few of the pictures are in memory at a time."""
+    some = (pictures[ticks[first : first + _AT_A_TIME]] for first in range(0, len(ticks), _AT_A_TIME))
+    return np.concatenate([encoder.encode_all(each, instruction) for each in some])
 
 
 def _weights(episode: EncoderEpisode, usual: int) -> Array:

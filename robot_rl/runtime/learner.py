@@ -12,6 +12,9 @@ from robot_rl.core.errors import InputError
 from robot_rl.core.protocols import StateReward
 from robot_rl.core.threads import use_one_thread
 from robot_rl.data.bundle import Bundle
+from robot_rl.data.compression import compressing
+from robot_rl.data.frame_reader import FrameReader
+from robot_rl.data.pictures import PictureCache
 from robot_rl.data.run import RunFolder
 from robot_rl.learner.embedding import Watcher
 from robot_rl.learner.encoder_fitter import EncoderFitter
@@ -71,13 +74,8 @@ def open_learner(recipe: Recipe, out: Path, watchers: Sequence[Watcher] = ()) ->
     controller, practice = load_controller(bundle, recipe.residual), recipe.practice
     buffer = EpisodeBuffer(bundle.spec, controller, recipe.seed, recipe.help.replay)
     device = Device.named(recipe.device)
-    labeller = _labeller(recipe, bundle, buffer, watchers)
-    cloned = recipe.policy.name == BUNDLES_POLICY and recipe.bundle in (BLANK, str(run.base.resolve()))
-    fitter = (
-        EncoderFitter(recipe.encoder, buffer, load_fitted(bundle, device.where), recipe.seed, cloned, device)
-        if fits
-        else None
-    )
+    labeller = _labeller(recipe, bundle, buffer, FrameReader(run.store), watchers)
+    fitter = _fitter(recipe, bundle, buffer, run, device) if fits else None
     schedule = RewardSchedule(
         practice.demonstrations, practice.refit_every, practice.shaping, recipe.done.record
     )
@@ -89,12 +87,21 @@ def open_learner(recipe: Recipe, out: Path, watchers: Sequence[Watcher] = ()) ->
         learner = Learner(
             recipe.learner, schedule, start, agent, buffer, labeller, fitter, run, defaults, metrics
         )
-        with closing(learner):
+        with closing(learner), compressing(run.store, start.spec):
             yield LearnerServer(learner, recipe.learner.publish_every)
 
 
+def _fitter(
+    recipe: Recipe, bundle: Bundle, buffer: EpisodeBuffer, run: RunFolder, device: Device
+) -> EncoderFitter:
+    encoder = load_fitted(bundle, device.where)
+    cloned = recipe.policy.name == BUNDLES_POLICY and recipe.bundle in (BLANK, str(run.base.resolve()))
+    pictures = PictureCache(run, bundle.spec, encoder.config.pixels)
+    return EncoderFitter(recipe.encoder, buffer, encoder, recipe.seed, cloned, device, pictures)
+
+
 def _labeller(
-    recipe: Recipe, bundle: Bundle, buffer: EpisodeBuffer, watchers: Sequence[Watcher]
+    recipe: Recipe, bundle: Bundle, buffer: EpisodeBuffer, reader: FrameReader, watchers: Sequence[Watcher]
 ) -> RewardLabeller | StateRewardLabeller:
     guard = DoneGuard(bundle.spec, recipe.done.threshold, recipe.done.frames, recipe.done.state)
     make = on_device(recipe.reward, recipe.device)
@@ -105,4 +112,6 @@ def _labeller(
         return StateRewardLabeller(buffer, reward)
     if not recipe.practice.demonstrations:
         raise InputError("a learned reward needs practice.demonstrations of at least 1")
-    return RewardLabeller(bundle, buffer, reward, make, guard, recipe.learner.reuse_features, watchers)
+    return RewardLabeller(
+        bundle, buffer, reader, reward, make, guard, recipe.learner.reuse_features, watchers
+    )

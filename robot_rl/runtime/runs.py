@@ -12,13 +12,17 @@ from msgspec.structs import replace
 from robot_rl.actor.config import ActorConfig
 from robot_rl.core.compare import first_difference
 from robot_rl.core.errors import InputError
+from robot_rl.core.spec import RobotSpec
 from robot_rl.data.bundle import Bundle, Damaged
+from robot_rl.data.compression import compress
 from robot_rl.data.files import write_atomically
+from robot_rl.data.frames import large_cameras
 from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
 from robot_rl.policies.parts import ResidualConfig
 from robot_rl.recipes.loader import dump_recipe, load_recipe
 from robot_rl.recipes.schema import AUTO_KEYS, Recipe
+from robot_rl.reporting.terminal import progress
 from robot_rl.runtime.limits import keep_limits, with_lower_limits
 
 
@@ -75,6 +79,13 @@ def require_resumable(run: RunFolder, recipe: Recipe) -> None:
             f"{run.root} holds features of encoder {used}, but {recipe.bundle} now has encoder {given}; "
             "choose another --out"
         )
+
+
+def finish_videos(run: RunFolder, spec: RobotSpec) -> None:
+    """Compress the frames that there was no time for while the robot ran. An interrupt loses nothing."""
+    if large_cameras(spec):
+        with progress("Compressing frames", 100) as show:
+            compress(run.store, spec, lambda share: show(int(100 * share), ""))
 
 
 def _after_moving(was: Recipe, now: Recipe, saved: Bundle) -> Recipe:

@@ -88,13 +88,13 @@ def delivered(link):
 def test_weights_are_swapped_only_when_the_loop_asks_and_bad_ones_never(learner, join, policy, bad, caplog):
     with serving(learner) as address, closing(join(address, lockstep=True)) as link:
         learner.reply = Ack(0, True, weights(2, 0.5))
-        link.send(make_tick())
+        link.send(make_tick(), {})
         until(lambda: learner.ticks)
         assert (policy.version, push(policy)) == (1, 0.25)
         assert link.done(0)
         assert not link.done(1), "a late done must not end the next episode"
         learner.reply = Ack(0, False, bad)
-        link.send(make_tick(1))
+        link.send(make_tick(1), {})
         link.done(0)
     assert (policy.version, push(policy)) == (2, 0.5)
     assert "version 2 stays" in caplog.text
@@ -107,7 +107,7 @@ def test_a_new_encoder_and_its_residual_wait_for_the_end_of_the_episode(learner,
     with serving(learner) as address, closing(join(address, lockstep=True)) as link:
         for index, sent in enumerate([encoder, None]):
             learner.reply = Ack(0, False, Weights(7 + index, residual_part(residual).content, sent))
-            link.send(make_tick(index))
+            link.send(make_tick(index), {})
             link.done(0)
         assert link.version == policy.version == 1
         controller = link.new_controller()
@@ -119,7 +119,7 @@ def test_a_busy_learner_blocks_nothing_and_loses_nothing(learner, join):
     with serving(learner) as address, closing(join(address)) as link:
         learner.awake.clear()
         for index in range(3000):
-            link.send(make_tick(index))
+            link.send(make_tick(index), {})
             assert not link.done(0)
         learner.awake.set()
         until(lambda: delivered(link))
@@ -129,11 +129,11 @@ def test_a_busy_learner_blocks_nothing_and_loses_nothing(learner, join):
 def test_a_restarted_learner_gets_what_was_not_acknowledged_in_the_same_turn(learner, join):
     with serving(learner) as address:
         link = join(address)
-        link.send(make_tick(0))
+        link.send(make_tick(0), {})
         until(lambda: delivered(link))
     with closing(link):
         for index in (1, 2):
-            link.send(make_tick(index))
+            link.send(make_tick(index), {})
         with serving(learner, address):
             until(lambda: delivered(link))
     assert (learner.ticks, learner.turns) == ([0, 1, 2], 1)
@@ -143,10 +143,10 @@ def test_the_next_actor_delivers_the_spool_of_the_last(learner, join, tmp_path):
     with serving(learner) as address:
         link = join(address)
     for index in range(3):
-        link.send(make_tick(index))
+        link.send(make_tick(index), {})
     link.close()
     [spool] = tmp_path.iterdir()
-    assert len(read_spool(spool)) == 3
+    assert len(list(read_spool(spool))) == 3
     with serving(learner) as address:
         join(address).close()
     assert (learner.ticks, list(tmp_path.iterdir())) == ([0, 1, 2], [])
@@ -155,7 +155,7 @@ def test_the_next_actor_delivers_the_spool_of_the_last(learner, join, tmp_path):
 def test_a_learner_that_cannot_store_pauses_the_robot_with_its_reason(learner, join):
     with serving(learner) as address, closing(join(address)) as link:
         learner.reply = Stalled("has no room")
-        link.send(make_tick())
+        link.send(make_tick(), {})
         until(lambda: "has no room" in link.blocked_reason())
         learner.reply = Ack(0, False, None)
         until(lambda: not link.blocked_reason() and delivered(link))
@@ -167,7 +167,7 @@ def test_practice_stops_once_the_weights_are_too_stale(learner, join):
         link = join(address, staleness=0.05)
     with closing(link):
         assert not link.overdue()
-        link.send(make_tick())
+        link.send(make_tick(), {})
         until(link.overdue)
         assert "waiting for the learner" in link.blocked_reason()
 

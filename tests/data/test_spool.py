@@ -22,7 +22,7 @@ def test_a_spool_cut_anywhere_gives_its_whole_records(path):
     content, counts = path.read_bytes(), []
     for size in range(len(content) + 1):
         path.write_bytes(content[:size])
-        counts.append(len(frames := read_spool(path)))
+        counts.append(len(frames := list(read_spool(path))))
         assert frames == FRAMES[: len(frames)]
     assert [counts.index(count) for count in (1, 2, 3)] == [19, 32, 80]
 
@@ -30,10 +30,10 @@ def test_a_spool_cut_anywhere_gives_its_whole_records(path):
 def test_a_changed_record_ends_it_and_a_later_format_is_refused(path):
     content = path.read_bytes()
     path.write_bytes(content.replace(b"three", b"thrEe"))
-    assert read_spool(path) == FRAMES[:1]
+    assert list(read_spool(path)) == FRAMES[:1]
     path.write_bytes(b"RRLS\x02" + content[5:])
     with pytest.raises(InputError, match="format version 2"):
-        read_spool(path)
+        list(read_spool(path))
 
 
 def test_what_could_not_be_written_is_written_once_it_can(tmp_path):
@@ -44,4 +44,4 @@ def test_what_could_not_be_written_is_written_once_it_can(tmp_path):
     folder.unlink()
     until(lambda: not spool.trouble)
     spool.close()
-    assert read_spool(spool.path) == [b"one"]
+    assert list(read_spool(spool.path)) == [b"one"]

@@ -25,8 +25,8 @@ def test_what_is_added_is_there_for_another_reader_at_once_and_only_once(tmp_pat
 def test_a_later_format_is_refused(tmp_path):
     EpisodeStore(tmp_path / "s").close()
     with closing(sqlite3.connect(tmp_path / "s")) as db:
-        db.execute("PRAGMA user_version = 2")
-    with pytest.raises(InputError, match="format version 2"):
+        db.execute("PRAGMA user_version = 3")
+    with pytest.raises(InputError, match="format version 3"):
         EpisodeStore(tmp_path / "s")
 
 

@@ -1,0 +1,41 @@
+"""Reports become bytes, in their order. Large frames are compressed outside the control loop."""
+
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from msgspec.structs import replace
+
+from robot_rl.core.threads import step_aside
+from robot_rl.core.types import Images, Tick
+from robot_rl.data.frames import encode_frames, is_large
+from robot_rl.transport.messages import TickReport, encode
+
+
+class TickPacker:
+    """A tick with small frames is ready at once, and so reaches the learner a tick sooner."""
+
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1, "frames", step_aside)
+        self._ticks: deque[Future[bytes]] = deque()
+
+    def add(self, tick: Tick, images: Images) -> None:
+        if any(is_large(*image.shape[:2]) for image in images.values()):
+            self._ticks.append(self._thread.submit(_packed, tick, images))
+        else:
+            self._ticks.append(Future())
+            self._ticks[-1].set_result(_packed(tick, images))
+
+    def take(self, leaving: int) -> Iterator[bytes]:
+        """Those that are ready. It waits for more while over `leaving` would be left."""
+        while self._ticks and (self._ticks[0].done() or len(self._ticks) > leaving):
+            frame = self._ticks[0].result()  # An interrupt while it waits leaves the tick in its place.
+            self._ticks.popleft()
+            yield frame
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+
+def _packed(tick: Tick, images: Images) -> bytes:
+    return encode(TickReport(replace(tick, frames=tick.frames | encode_frames(images))))
