@@ -2,9 +2,9 @@
 
     python -m benchmarks.real_sizes store|loop|memory --out DIR [--recipe FILE]
 
-`store` records one demonstration of 900 ticks, which the other two use. `loop` practises for 5 minutes in real
-time, with the actor on one core and the learner and the VLA on the other. `memory` starts a learner on 5 and
-on 50 copies of the demonstration, and takes its peak until its first fits have ended.
+`store` records one demonstration of 900 ticks, which the other two use. `loop` practises for 5 minutes in
+real time, with the actor on one core and the learner and the VLA on the other. `memory` starts a learner on 5
+and on 50 copies of the demonstration, and takes its peak until its first fits have ended.
 """
 
 import argparse

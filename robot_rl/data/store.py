@@ -151,7 +151,7 @@ class EpisodeStore:
         if self._version() == FORMAT:
             return []
         query = """SELECT camera, first, length, content FROM videos WHERE actor = ? AND episode = ?
-                   AND (?3 IS NULL OR first <= ?3 AND ?3 < first + length)"""
+                   AND coalesce(? BETWEEN first AND first + length - 1, TRUE)"""
         return list(self._rows(query, Video, actor, episode, tick))
 
     def without_video(self) -> dict[tuple[str, int], range]:
