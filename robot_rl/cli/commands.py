@@ -111,7 +111,7 @@ def _eval(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
         return
     both = compare(recipe, arguments.against, arguments.episodes, arguments.server)
     lines = [
-        f"{recipe.bundle}: {_score(both)}",
+        f"{recipe.base_policy}: {_score(both)}",
         f"{arguments.against}: {_score(both.against)}",
         f"The first alone succeeded on {count_of(both.wins, 'layout')}, "
         f"the second on {both.losses} (p = {both.p_value:.2g})",

@@ -120,12 +120,12 @@ def _policy(
     """Returns the bundle if it loads."""
     bundle = fitting = None
     with report.guard("bundle"):
-        need(recipe.bundle or None, _NO_POLICY)
+        need(recipe.base_policy or None, _NO_POLICY)
         bundle = recipe.load_bundle()
         require_match(bundle.spec, need(spec, f"it loads, but {_NO_ROBOT}"), "the bundle")
         fitting = bundle
-        report.add("bundle", "ok", f"{recipe.bundle} fits the robot")
-    unfit = _UNSOUND if recipe.bundle else _NO_POLICY
+        report.add("bundle", "ok", f"{recipe.base_policy} fits the robot")
+    unfit = _UNSOUND if recipe.base_policy else _NO_POLICY
     with report.guard("fast path"):
         finding = speeds.check_fast_path(recipe, need(fitting, unfit), need(watched, _UNSOUND), clock)
         report.add("fast path", *finding)

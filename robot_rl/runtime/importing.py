@@ -43,7 +43,7 @@ class TickConverter:
                 else recipe.encoder.pixels
             )
             self._pictures = PictureCache(run, bundle.spec, pixels)
-        self._policy: Policy = recipe.policy(bundle)
+        self._policy: Policy = recipe.load_policy(bundle)
         require_match(self._policy.spec, bundle.spec, "the policy")
         delay = recipe.actor.delay
         self._base = BasePolicyClient(recipe.actor, self._motion, LocalChunks(self._policy, delay), delay)

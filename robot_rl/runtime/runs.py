@@ -57,6 +57,11 @@ def require_resumable(run: RunFolder, recipe: Recipe) -> None:
     was = with_lower_limits(load_recipe(run.recipe), recipe)
     if bundle:
         was = _after_moving(was, recipe, bundle)
+    if was.policy.remote:  # Where its server is, and how long it may take, change nothing that is stored.
+        free = "address", "timeout"
+        kept = {key: value for key, value in was.policy.options.items() if key not in free}
+        kept |= {key: value for key, value in recipe.policy.options.items() if key in free}
+        was = replace(was, policy=replace(was.policy, options=kept))
     learner = replace(was.learner, critics=recipe.learner.critics, hidden=recipe.learner.hidden)
     if bool(was.learner.limit.penalty) != bool(recipe.learner.limit.penalty):
         learner = replace(learner, limit=recipe.learner.limit)

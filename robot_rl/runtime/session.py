@@ -139,10 +139,11 @@ class Session:
 
     def _blocked_reason(self, finishing: bool) -> str:
         reason = self._link.blocked_reason(finishing) if self._link else ""
+        return reason or ("" if finishing else self._inference_trouble())
+
+    def _inference_trouble(self) -> str:
         source = self._actor.policy_stack.base.source if self._actor and self._actor.policy_stack else None
-        return reason or (
-            source.blocked_reason() if isinstance(source, InferenceClient) and not finishing else ""
-        )
+        return source.blocked_reason() if isinstance(source, InferenceClient) else ""
 
     @property
     def cut_short(self) -> bool:
@@ -266,7 +267,9 @@ class Session:
             return "Paused"
         if self._takeover.lost:
             return "The input was lost during a takeover. Take over again, or resume"
-        return "Waiting for you to drive" if expected and not driven else ""
+        if driven:
+            return ""
+        return "Waiting for you to drive" if expected else self._inference_trouble()
 
     def _prompt(self) -> str:
         if self._console.picture:

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +12,13 @@ import pytest
 from robot_rl.core.errors import InputError
 from robot_rl.data.bundle import Bundle
 from robot_rl.data.run import RunFolder
+from robot_rl.doctor import doctor
 from robot_rl.jobs import train_stages
 from robot_rl.jobs.eval import evaluate
 from robot_rl.jobs.train import train
 from robot_rl.policies import loading
 from robot_rl.recipes.loader import load_recipe
+from robot_rl.runtime.runs import require_resumable
 from tests.policies.remote.servers import stand_in
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
@@ -51,11 +54,33 @@ def test_a_twin_learns_through_the_client(maker, tmp_path, monkeypatch):
         summary = train(load_recipe(EXAMPLES / "gantry.toml", SHORT | keys), run := tmp_path / "run")
     assert summary.success_before <= 0.3
     assert summary.success_after >= 0.7
+    moved = keys | {"policy.options.address": server.address + "0", "policy.options.timeout": 9}
+    require_resumable(RunFolder(run), load_recipe(EXAMPLES / "gantry.toml", SHORT | moved))
     assert not RunFolder(run).base.exists()
     assert "vla" not in Bundle.load(Path(summary.bundle)).parts
     assert not any(b"s3cret" in path.read_bytes() for path in run.rglob("*") if path.is_file())
     with pytest.raises(InputError, match="holds no base policy"):
         evaluate(load_recipe(EXAMPLES / "gantry.toml", SHORT | {"bundle": summary.bundle}), 1)
+
+
+def test_doctor_passes_and_an_outage_does_not_use_up_an_episodes_time(monkeypatch):
+    def flaky(frame, head):
+        if not outage and len(server.seen) == 3:
+            outage.append(time.monotonic() + 3)  # Longer than the episode may last.
+        if outage and time.monotonic() < outage[0]:
+            raise RuntimeError("reloading")
+        return squinting(frame, head + 0.25)
+
+    monkeypatch.syspath_prepend(EXAMPLES)
+    outage, real = [], {"clock": "realtime", "safety.max_observation_age": 60}
+    with stand_in("openpi", flaky, "top") as server:
+        keys = SHORT | server.recipe_keys(trained_delay=2, size=[32, 32], timeout=60, horizon=1)
+        assert evaluate(load_recipe(EXAMPLES / "gantry.toml", keys | real), 1).success == 1
+        checks = {
+            check.name: check.status for check in doctor(load_recipe(EXAMPLES / "gantry.toml", keys)).checks
+        }
+    assert outage
+    assert (checks["bundle"], checks["inference"]) == ("ok", "ok")
 
 
 def test_a_policy_class_without_a_bundle_is_not_replaced_by_a_clone(tmp_path, monkeypatch):
