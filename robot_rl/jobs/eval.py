@@ -15,14 +15,14 @@ from robot_rl.actor.loop import Actor
 from robot_rl.core.errors import InputError, Stopped
 from robot_rl.core.protocols import Measured, Simulated, Teleop
 from robot_rl.core.seeds import episode_seed
-from robot_rl.core.types import Images, ResidualLimits
+from robot_rl.core.types import ResidualLimits
 from robot_rl.data.defaults import Defaults
 from robot_rl.data.recorder import Recorder
 from robot_rl.policies.fast_path.controller import ResidualController, load_controller
 from robot_rl.recipes.schema import Recipe
 from robot_rl.reporting.statistics import Comparison, Evaluation, Trial, comparison, evaluation
 from robot_rl.reporting.terminal import progress
-from robot_rl.reporting.video import Clip, write_video
+from robot_rl.reporting.video import Clip, FrameFile, write_video
 from robot_rl.runtime.robot import RobotRuntime, open_runtime, serving
 from robot_rl.runtime.session import Session
 
@@ -31,7 +31,7 @@ from robot_rl.runtime.session import Session
 class _Judge:
     robot: Simulated
     filming: bool
-    frames: list[Images] = field(default_factory=list)
+    frames: FrameFile = field(default_factory=FrameFile)
     success: bool = False
     measures: dict[str, float] = field(default_factory=dict)
 

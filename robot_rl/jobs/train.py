@@ -27,6 +27,7 @@ from robot_rl.recipes.loader import load_recipe
 from robot_rl.recipes.schema import Recipe
 from robot_rl.reporting.report import write_report
 from robot_rl.reporting.statistics import Evaluation
+from robot_rl.runtime.loggers import require_loggers
 from robot_rl.runtime.practice import practise
 from robot_rl.runtime.robot import RobotRuntime, open_runtime, serving
 from robot_rl.runtime.runs import require_resumable, resumed_recipe
@@ -64,6 +65,7 @@ def train(recipe: Recipe, out: str | Path, data: Sequence[str | Path] = ()) -> S
     Each of `data`, a dataset or a run, counts as demonstrations. A run that is already in `out` goes on.
     """
     run, sources = RunFolder(Path(out).expanduser().resolve()), [str(source) for source in data]
+    require_loggers(recipe)  # Demonstrations may come before the learner starts.
     given = resumed_recipe(run, recipe)
     cloning = train_stages.clones(given, run)
     recipe = replace(given, bundle=str(run.base)) if cloning else given
@@ -117,6 +119,7 @@ def train(recipe: Recipe, out: str | Path, data: Sequence[str | Path] = ()) -> S
 def train_from_scratch(recipe: Recipe, out: Path) -> Summary:
     """Pretrain the starting policy into `out` first, unless that is already done."""
     run = RunFolder(out.resolve())
+    require_loggers(recipe)
     # Its encoder is taught by the simulator, as a shipped one is, and stays frozen like one.
     recipe = resumed_recipe(run, replace(recipe, bundle=str(run.pretrained))).filled(
         {"lerobot.encoder": RESNET}

@@ -14,6 +14,7 @@ from wandb.proto.wandb_internal_pb2 import Record
 
 from robot_rl.core.errors import InputError
 from robot_rl.data.run import RunFolder
+from robot_rl.jobs.train import train
 from robot_rl.recipes.loader import load_recipe
 from robot_rl.reporting import wandb as reporting
 from robot_rl.runtime.learner import open_learner
@@ -146,6 +147,8 @@ def test_a_bad_name_or_a_missing_login_or_package_is_refused(recipe, tmp_path, m
     monkeypatch.delenv("WANDB_MODE")
     with pytest.raises(InputError, match="wandb login"):
         open_metrics(recipe, run)
+    with pytest.raises(InputError, match="wandb login"):  # Before it would look for this robot.
+        train(replace(recipe, bundle="", robot=replace(recipe.robot, name="absent:Robot")), tmp_path / "new")
     monkeypatch.setitem(sys.modules, "wandb", None)
     with pytest.raises(InputError, match=r"\.\[wandb\]"):
         open_metrics(recipe, run)
