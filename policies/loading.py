@@ -54,7 +54,7 @@ def load_whole(bundle: Bundle, fresh: ResidualConfig | None = None) -> WholePoli
     return WholePolicy(load_mlp(bundle), load_residual(bundle, fresh or ResidualConfig()))
 
 
-def load_vla(bundle: Bundle, device: str = "auto", compile: bool = True) -> Policy:
+def load_vla(bundle: Bundle, device: str = "auto", compile: bool = False) -> Policy:
     """The bundle's base policy, of any kind. An MLP runs inside the tick, so it stays on the CPU."""
     if bundle.kind("vla") == MLP:
         return load_mlp(bundle)
