@@ -25,6 +25,12 @@ class JointFranka(Franka[JointConfig]):
         super().__init__(config, arm, cameras, clock)
         self._workspace = Workspace(config.workspace, config.tool_length)
 
+    def limit(self, command: Array) -> Array:
+        if self._target is None:
+            return command
+        joints = self._limit(command[: self._axes].astype(float), self._target, 1 / self._config.rate_hz)
+        return np.concatenate([joints, command[self._axes :]], dtype=np.float32)
+
     def _derived(self, position: Array) -> Array:
         return self._workspace.tool(position)
 

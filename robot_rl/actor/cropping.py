@@ -9,7 +9,7 @@ import numpy as np
 
 from robot_rl.actor.watchdog import Watchdog
 from robot_rl.core.errors import InputError, unknown
-from robot_rl.core.protocols import Guarded, Resting, Robot
+from robot_rl.core.protocols import Guarded, Limited, Resting, Robot
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Observation
 
@@ -51,6 +51,8 @@ class CroppedRobot:
         """If set, it stands for the robot's own."""
         if isinstance(robot, Resting):
             self.rest = robot.rest
+        if isinstance(robot, Limited):
+            self.limit = robot.limit
         if isinstance(robot, Guarded):
             self.guarded_reset = robot.guarded_reset
 

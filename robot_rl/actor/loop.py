@@ -16,7 +16,7 @@ from robot_rl.actor.safety import SafeCommand, SafetyConfig, SafetyLayer
 from robot_rl.actor.scheduler import Queued
 from robot_rl.core.limits import MAX_EPISODE_TICKS
 from robot_rl.core.motion import MotionModel
-from robot_rl.core.protocols import Clock, Guarded, Resting, Robot
+from robot_rl.core.protocols import Clock, Guarded, Limited, Resting, Robot
 from robot_rl.core.resets import ResetLimits
 from robot_rl.core.types import Array, Control, Observation, Outcome, ResidualLimits, TeleopInput, Tick
 from robot_rl.policies.fast_path.controller import ResidualController
@@ -57,7 +57,8 @@ class Actor:
         """Without a `policy_stack` only an operator drives."""
         self._config, self._robot, self._clock, self.policy_stack = config, robot, clock, policy_stack
         self._motion = MotionModel(robot.spec, safety.workspace)
-        self._safety = SafetyLayer(self._motion, safety.max_observation_age)
+        limit = robot.limit if isinstance(robot, Limited) else None
+        self._safety = SafetyLayer(self._motion, safety.max_observation_age, limit)
         self._sensors = SensorCheck(robot.spec, not clock.lockstep)
         self._longest_tick = 1 / robot.spec.rate_hz + safety.max_observation_age
         self._dry_run = safety.dry_run

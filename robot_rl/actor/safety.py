@@ -1,5 +1,6 @@
 """The safety layer that every command passes, whoever made it. Pure: the time is an argument."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import msgspec
@@ -32,8 +33,11 @@ class SafeCommand:
 class SafetyLayer:
     """Keeps commands within the step limits and the workspace, and holds the robot on a fault."""
 
-    def __init__(self, motion: MotionModel, max_observation_age: float) -> None:
-        self._motion, self._max_age = motion, max_observation_age
+    def __init__(
+        self, motion: MotionModel, max_observation_age: float, limit: Callable[[Array], Array] | None = None
+    ) -> None:
+        """`limit` is that of a `Limited` robot. It comes last."""
+        self._motion, self._max_age, self._limit = motion, max_observation_age, limit
         self.hold: Array | None = None
         """The command that keeps the robot as the last cleared command left it."""
 
@@ -79,6 +83,9 @@ class SafetyLayer:
         for each in states:
             command = self._motion.limit_workspace(each, command)
         changes = {"speed": slowed - action, "workspace": command - slowed}
+        if self._limit:
+            limited = self._limit(command)
+            changes["robot_limit"], command = limited - command, limited
         self.hold = self._motion.hold_after(command)
         return SafeCommand(
             command, [name for name, change in changes.items() if abs(change).max() > 1e-6], False

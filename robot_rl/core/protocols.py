@@ -84,6 +84,14 @@ class ResetGuard(Protocol):
 
 
 @runtime_checkable
+class Limited(Protocol):
+    """What a robot adds if it has limits that no box on its channels states, as on an arm's tool."""
+
+    def limit(self, command: Array) -> Array:
+        """`command`, shortened as the robot would shorten it now. It moves nothing, and must not block."""
+
+
+@runtime_checkable
 class Guarded(Protocol):
     """What a robot adds if its reset drives it along a path. The actor calls this in place of `reset`."""
 

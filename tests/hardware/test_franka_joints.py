@@ -144,6 +144,13 @@ def test_a_tool_that_is_pressed_on_the_table_slides_along_it_and_no_other_joint_
     assert arm.joints[[0, 2, 3, 4, 5, 6]] == pytest.approx([0.5 - 0.03 * 19, *LOW_DOWN[2:]], abs=1e-5)
 
 
+def test_the_record_of_a_push_at_the_table_holds_what_the_arm_got():
+    robot, arm = ready(LOW_DOWN)
+    ticks = episode(robot, arm, dict.fromkeys(range(20), floats(0.5, 0.9, *LOW_DOWN[2:], 0.08)))
+    assert len(ticks) == 21 and "robot_limit" in ticks[-2].violations
+    assert ticks[-2].executed[:7] == pytest.approx(arm.joints, abs=1e-5)
+
+
 def test_the_wrist_stays_off_the_table_when_the_tool_points_away_from_it():
     level = np.array([0, 0.9, 0, -1.5, 0, 3.65, 0])
     robot, arm = ready(level, workspace={"x": [0.2, 1.0]}, tool_length=0.0)
