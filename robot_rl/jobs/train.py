@@ -30,7 +30,7 @@ from robot_rl.reporting.statistics import Evaluation
 from robot_rl.runtime.loggers import require_loggers
 from robot_rl.runtime.practice import practise
 from robot_rl.runtime.robot import RobotRuntime, open_runtime, serving
-from robot_rl.runtime.runs import require_resumable, resumed_recipe
+from robot_rl.runtime.runs import finish_videos, require_resumable, resumed_recipe
 from robot_rl.runtime.subprocesses import learner_process
 
 _log = logging.getLogger(__name__)
@@ -113,6 +113,7 @@ def train(recipe: Recipe, out: str | Path, data: Sequence[str | Path] = ()) -> S
     )
     write_json(run.summary, summary)
     write_report(run)
+    finish_videos(run, runtime.view.spec)
     return summary
 
 
