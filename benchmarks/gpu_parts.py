@@ -54,6 +54,10 @@ class Sizes:
     """For each timing."""
     fit_steps: int
 
+    def at(self, pixels: int) -> "Sizes":
+        """With cameras of a network's own size. Resizing is the CPU's work, and needs OpenCV."""
+        return Sizes(self.cameras, pixels, pixels, self.seconds, self.fit_steps)
+
 
 FULL, SMALL = Sizes(3, 640, 480, 3.0, 100), Sizes(1, 80, 60, 0.0, 2)
 
@@ -97,6 +101,7 @@ def learner(device: torch.device, sizes: Sizes) -> Figures:
 
 def encoder(device: torch.device, sizes: Sizes, pixels: int = 64) -> Figures:
     torch.manual_seed(0)
+    sizes = sizes.at(pixels)
     start, (frames, states) = FittedEncoder(robot(sizes), FittedConfig(pixels)), sweep(sizes)
     pictures, actions = np.stack([start.pictures(images) for images in frames]), states + 1
     start.units.measure(states, actions)
@@ -126,7 +131,7 @@ def encoder(device: torch.device, sizes: Sizes, pixels: int = 64) -> Figures:
 
 def reward_model(device: torch.device, sizes: Sizes) -> Figures:
     torch.manual_seed(0)
-    spec, (frames, _) = robot(sizes), sweep(sizes)
+    spec, (frames, _) = robot(sizes.at(64)), sweep(sizes.at(64))
     bundle = Bundle(spec, {FITTED: fitted_part(FittedEncoder(spec, FittedConfig()))})
 
     def made(where: torch.device, steps: int = _STEPS) -> ProgressModel:
@@ -152,7 +157,7 @@ def reward_model(device: torch.device, sizes: Sizes) -> Figures:
 
 
 def compact_vla(device: torch.device, sizes: Sizes, flow: bool = False) -> Figures:
-    spec, (frames, states), shape = robot(sizes), sweep(sizes), KeypointConfig(("sweep",))
+    spec, (frames, states), shape = robot(sizes.at(64)), sweep(sizes.at(64)), KeypointConfig(("sweep",))
     cached = np.stack([shape.pictures(spec, images) for images in frames], axis=1)
     cameras, taught = dict(zip(frames[0], cached, strict=True)), np.ones(_TICKS, bool)
     data = Demonstrations(

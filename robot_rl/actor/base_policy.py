@@ -67,7 +67,7 @@ class BasePolicyClient:
             self._warned = True
             _log.warning(
                 "the policy was trained for a delay of %d ticks, not %d; "
-                "`robot-rl finetune --max-delay %d` trains it for that",
+                "`robot-rl finetune --max-delay %d` trains a bundle's policy for that",
                 *(trained, lead, lead),
             )
         return lead
@@ -85,6 +85,6 @@ def _schedule(config: ActorConfig, timing: Timing) -> tuple[InferenceMode, int]:
         return "rollforward", config.horizon
     _log.warning(
         "the policy was trained for no delay, so the robot waits for each chunk (sync); "
-        "`robot-rl finetune` trains it to keep moving"
+        "`robot-rl finetune` trains a bundle's policy to keep moving"
     )
     return "sync", timing.horizon

@@ -57,7 +57,7 @@ class LearnerLink:
         self._ack, self._episode, self._done_episode = Ack(-1, False, None), -1, -1
         self._refusal: tuple[str, float] | None = None
         """Why weights were refused, and since when none have been good."""
-        self._spec = join.spec
+        self._spec, self._packer, self._spooled = join.spec, TickPacker(), 0
         self._coming: Weights | None = None
         """The newest weights, if they have a new encoder, which waits for the end of the episode."""
         self._held_since: float | None = None
@@ -80,7 +80,6 @@ class LearnerLink:
             if self._refusal:
                 raise InputError(self._refusal[0])
             self._spool: Spool = Spool(spool_path(folder, join.run, join.actor, self.welcome.connection_id))
-            self._packer, self._spooled = TickPacker(), 0
             stack.pop_all()
 
     @property

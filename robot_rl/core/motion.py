@@ -10,7 +10,6 @@ import numpy as np
 
 from robot_rl.core.channels import step_limits
 from robot_rl.core.errors import InputError, unknown
-from robot_rl.core.rotations import RotationChannels
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array
 
@@ -45,7 +44,11 @@ class MotionModel:
         self._lag = np.array([c.lag for c in actions], np.float32)
         self._max_step = step_limits(spec)
         self._box = np.array([workspace.get(name, (-np.inf, np.inf)) for name in moved], np.float32).T
-        self._turnings = [RotationChannels(spec, orientation) for orientation in spec.orientations]
+        self._turnings = []
+        for orientation in spec.orientations:  # Only these need SciPy, which `make gpu` cannot carry.
+            from robot_rl.core.rotations import RotationChannels
+
+            self._turnings.append(RotationChannels(spec, orientation))
         self._turns = np.isin(range(len(actions)), [turning.columns for turning in self._turnings])
         for name in workspace.keys() & set(np.compress(self._turns, moved)):
             raise InputError(f"workspace axis {name!r} is part of an orientation, which a box cannot bound")

@@ -12,6 +12,7 @@ def use_one_thread() -> None:
     threadpool_limits(1)
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)
+    os.environ["OPENCV_FOR_THREADS_NUM"] = "1"  # It is loaded at the first frame, if not before.
     if cv2 := sys.modules.get("cv2"):
         cv2.setNumThreads(1)
 

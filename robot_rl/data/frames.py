@@ -4,7 +4,6 @@ import hashlib
 import io
 from collections.abc import Iterable
 
-import cv2
 import numpy as np
 from PIL import Image
 
@@ -27,6 +26,8 @@ def large_cameras(spec: RobotSpec) -> tuple[Camera, ...]:
 
 def encode_frames(images: Images) -> dict[str, bytes]:
     """Other threads run meanwhile, which they would not with Pillow's encoder."""
+    import cv2  # Training on small frames needs none of it, and `make gpu` cannot carry it.
+
     frames = {}
     for name, image in images.items():
         large = is_large(*image.shape[:2])
@@ -71,6 +72,10 @@ def decode_frame(camera: Camera, frame: bytes, enough: int = 0) -> Array:
 
 def square(frame: Array, pixels: int) -> Array:
     """Each pixel is the mean of the area that it covers. Halving first is four times as quick at 640x480."""
+    if frame.shape[:2] == (pixels, pixels):
+        return frame
+    import cv2
+
     while min(frame.shape[:2]) >= 2 * pixels and not (frame.shape[0] % 2 or frame.shape[1] % 2):
         frame = cv2.resize(frame, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     return cv2.resize(frame, (pixels, pixels), interpolation=cv2.INTER_AREA)

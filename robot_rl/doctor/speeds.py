@@ -77,13 +77,13 @@ def check_inference(recipe: Recipe, server: str, spec: RobotSpec, seen: Observat
         f"trained for a delay of {timing.trained_delay}, with chunks of {len(chunk)}"
     )
     if mode == "sync":
-        waits = "the robot waits for each chunk; `robot-rl finetune` trains the policy to keep moving"
+        waits = "the robot waits for each chunk; `robot-rl finetune` trains a bundle's policy to keep moving"
         return ("ok", detail) if config.inference == "sync" else ("warning", f"{detail}, so {waits}")
     # Rolled forward, a chunk starts when it arrives. Otherwise its start has expired by then.
     if delay * (1 if mode == "rollforward" else 2) > len(chunk):
         return "failed", f"{detail}; chunks would run out, so serve it on a faster device or lengthen them"
     if mode == "rollforward" and delay > timing.trained_delay:
-        return "warning", f"{detail}; `robot-rl finetune --max-delay {delay}` trains it for this delay"
+        return "warning", f"{detail}; `robot-rl finetune --max-delay {delay}` trains a bundle's policy for it"
     return "ok", detail
 
 

@@ -13,6 +13,7 @@ from robot_rl.jobs.data_import import import_dataset, is_shown
 from robot_rl.jobs.finetune import finetune_on
 from robot_rl.jobs.record import record_on
 from robot_rl.recipes.schema import Recipe
+from robot_rl.reporting.wording import count_of
 from robot_rl.runtime.robot import RobotRuntime
 
 _log = logging.getLogger(__name__)
@@ -56,7 +57,7 @@ def take_in(recipe: Recipe, run: RunFolder, data: Sequence[str]) -> None:
         for name, cause in found.broken.items():
             _log.warning("Left out %s of %s: %s", name, source, cause)
         if added and Path(source) != run.demonstrations:
-            _log.info("Took %d episodes of %s", added, source)
+            _log.info("Took %s of %s", count_of(added, "episode"), source)
 
 
 def _successes(source: str, spec: RobotSpec) -> int:

@@ -80,7 +80,7 @@ class EncoderFitter:
 
     def use(self, encoder: FittedEncoder) -> None:
         """Every episode's features are stale until `features` has been asked for them."""
-        self.encoder = encoder
+        self.encoder = encoder.to(self._device)
         self.part: Part = fitted_part(encoder)
         self._buffer.controller = load_controller(
             Bundle(encoder.spec, {FITTED: self.part}), self._buffer.controller.policy.config

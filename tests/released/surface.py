@@ -23,6 +23,8 @@ ROOT = Path(__file__).parents[2]
 OPTIONS = {
     "DirectFranka": "robot_rl.hardware.franka.direct:DirectConfig",
     "RosFranka": "robot_rl.hardware.ros.franka_wire:RosConfig",
+    "DirectJointFranka": "robot_rl.hardware.franka.direct_config:DirectJointConfig",
+    "RosJointFranka": "robot_rl.hardware.ros.franka_wire:RosJointConfig",
     "LeRobotRobot": "robot_rl.hardware.lerobot_robot:_Options",
 }
 """The classes that take `**options`, and what they read them into."""
