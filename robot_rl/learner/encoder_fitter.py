@@ -32,8 +32,8 @@ _log = logging.getLogger(__name__)
 _FIRST_FIT = 3, 12
 """The first fit has `steps` for every 100 ticks of demonstration, but at least and at most so many times."""
 _RESTARTS = 40, 80
-"""With several instructions, a fit begins anew at so many episodes. An encoder that was first fitted to a
-few has learned their scenes by heart, and is slow to take up what the words mean."""
+"""A fit begins anew at so many episodes. An encoder that was first fitted to a few has learned their scenes
+by heart, and is slow to unlearn that."""
 
 
 @dataclass(frozen=True)
@@ -168,9 +168,8 @@ class EncoderFitter:
             states = np.concatenate([e.state[:-1] for e in fluent])
             start.units.measure(states, np.concatenate([e.action[:-1] for e in fluent]))
             steps *= int(np.clip(len(states) // 100, *_FIRST_FIT))
-        several = len({episode.instruction for episode in episodes}) > 1
         reached = any(len(episodes) - len(newest) < count <= len(episodes) for count in _RESTARTS)
-        if anew := bool(current.fits) and several and reached:
+        if anew := bool(current.fits) and reached:
             start, steps = current.untrained(), steps * _FIRST_FIT[1]
         examples = review(examples, start.units, rate)
         if current.fits:

@@ -21,7 +21,9 @@ class StateRewardLabeller:
     def label(self) -> None:
         """The expected ticks, which `EpisodeBuffer` must have by now."""
         episodes = self._buffer.episodes
-        due = [(episodes[key].rows[index], episodes[key].states.array[index]) for key, index in self._expected]
+        due = [
+            (episodes[key].rows[index], episodes[key].states.array[index]) for key, index in self._expected
+        ]
         self._expected.clear()
         if kept := [(row, state) for row, state in due if row != SKIPPED]:
             rows, states = map(np.array, zip(*kept, strict=True))
