@@ -18,23 +18,27 @@ _H264 = {"preset": "veryfast", "crf": "18", "threads": "1"}
 
 
 class VideoEncoder:
-    """Takes frames one at a time, and holds only what the codec needs of them."""
+    """The frames wait until `finish`, because PyAV crashes if a file that is still open is collected."""
 
     def __init__(self, camera: Camera, rate_hz: float) -> None:
-        self._file = io.BytesIO()
-        self._container = av.open(self._file, "w", format="mp4")
-        rate = Fraction(rate_hz).limit_denominator(1001)
-        self._stream = stream = self._container.add_stream("libx264", rate, _H264)
-        stream.width, stream.height = camera.width, camera.height
-        stream.pix_fmt = "yuv444p" if camera.width % 2 or camera.height % 2 else "yuv420p"
+        self._camera, self._rate = camera, Fraction(rate_hz).limit_denominator(1001)
+        self._format = "yuv444p" if camera.width % 2 or camera.height % 2 else "yuv420p"
+        self._frames: list[av.VideoFrame] = []
 
     def add(self, image: Array) -> None:
-        self._container.mux(self._stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
+        self._frames.append(av.VideoFrame.from_ndarray(image, "rgb24").reformat(format=self._format))
 
     def finish(self) -> bytes:
-        self._container.mux(self._stream.encode(None))
-        self._container.close()
-        return self._file.getvalue()
+        with av.open(file := io.BytesIO(), "w", format="mp4") as container:
+            stream = container.add_stream("libx264", self._rate, _H264)
+            stream.width, stream.height, stream.pix_fmt = (
+                self._camera.width,
+                self._camera.height,
+                self._format,
+            )
+            for frame in (*self._frames, None):
+                container.mux(stream.encode(frame))
+        return file.getvalue()
 
 
 def decode_video(content: bytes) -> Generator[av.VideoFrame]:

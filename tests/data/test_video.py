@@ -1,3 +1,4 @@
+import gc
 import sqlite3
 from contextlib import closing
 
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from robot_rl.core.errors import InputError
 from robot_rl.core.spec import Camera
 from robot_rl.core.types import Outcome
-from robot_rl.data.compression import compress, compressing
+from robot_rl.data.compression import EpisodeVideos, compress, compressing
 from robot_rl.data.frame_reader import FrameReader
 from robot_rl.data.frames import encode_frames
 from robot_rl.data.pictures import PictureCache
@@ -111,3 +112,12 @@ def test_pictures_wait_for_a_full_disk_and_a_whole_file_spares_the_decoding(path
     again = cache.open(ticks[0])
     assert (again[np.arange(4)] == taken).all() and len(cache.open(replace(ticks[0], episode=1))) == 0
     assert (cache.take(again, replace(ticks[2], frames={})) == taken[2]).all()
+
+
+def test_a_video_that_is_dropped_unfinished_does_no_harm():
+    for length in (20, 31):
+        videos = EpisodeVideos(MIXED)
+        for index in range(length):
+            videos.add(scene(index))
+        gc.collect()
+    assert [(video.first, video.length) for video in videos.finish()] == [(0, 31)] * 2

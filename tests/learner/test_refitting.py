@@ -95,15 +95,12 @@ def test_a_resumed_run_has_its_encoder_and_the_same_features(recipe, tmp_path):
     assert Bundle.load(tmp_path / "run/bundle").parts["fitted_encoder"].content == weights.encoder.safetensors
 
 
-@pytest.mark.parametrize(("instruction", "anew"), [("go", False), ("stop", True)])
-def test_an_encoder_begins_anew_once_there_is_data_for_several_instructions(
-    learner, monkeypatch, instruction, anew
-):
+def test_an_encoder_begins_anew_once_there_is_more_data(learner, monkeypatch):
     def first_layer(episode):
-        play(learner, episode, DEMONSTRATION, True, instruction=instruction)
+        play(learner, episode, DEMONSTRATION, True)
         return read_arrays(fitted(learner)[-1].encoder.safetensors)["cameras.0.see.0.0.weight"].ravel()
 
     monkeypatch.setattr(encoder_fitter, "_RESTARTS", (3,))
     monkeypatch.setattr(encoder_fitter, "objection", lambda *_: "")
     likeness = np.corrcoef([first_layer(episode) for episode in (1, 2, 3)])
-    assert (likeness[0, 1] < 0.5, likeness[1, 2] < 0.5) == (anew, False)
+    assert (likeness[0, 1] < 0.5, likeness[1, 2] < 0.5) == (True, False)

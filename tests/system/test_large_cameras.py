@@ -1,5 +1,6 @@
 """Cameras whose frames are kept as video, from the recording to the learner and out again."""
 
+import json
 import tracemalloc
 from contextlib import closing
 from pathlib import Path
@@ -39,7 +40,7 @@ def test_a_run_keeps_video_through_recording_practice_export_and_import(tmp_path
         assert np.abs(squares(folder) - np.linspace(0, 192 - 25, 36)).max() < 3
     capsys.readouterr()
     main(["reward", "eval", str(run / "bundle"), "--data", str(run), "--json"])
-    assert "was trained on" in capsys.readouterr().err
+    assert len(json.loads(capsys.readouterr().out)["episodes"]) == 1, "the demonstration is known again"
 
 
 def test_a_spool_keeps_nothing_in_memory_that_it_has_written(tmp_path):
