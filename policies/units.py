@@ -76,6 +76,12 @@ class Units:
         move = np.where(self.relative, self._motion.change(state, action), action - self.centre)
         return (move / self.step).astype(np.float32)
 
+    def sides(self, state: Array, action: Array) -> Array:
+        """Whether each switch and each gripper, however smooth, is sent above its demonstrated middle."""
+        goal = self._motion.setpoints(state) + self._motion.change(state, action)
+        above = np.where(self.switch, action > self.centre, goal > self.state_centre[self.measured])
+        return above[..., self.switch | grippers(self._spec)]
+
     def command(self, state: Array, scaled: Array) -> Array:
         """The inverse of `action`."""
         move = scaled * self.step

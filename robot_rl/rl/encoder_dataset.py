@@ -101,7 +101,7 @@ def _labels(episode: EncoderEpisode, units: Units, done: int) -> dict[str, Array
     ticks, state = np.arange(len(episode.state)), units.state(episode.state)
     action, success = units.action(episode.state, episode.action), np.full(len(ticks), episode.success)
     position, finished = state[:, units.measured], success & (ticks >= len(ticks) - done)
-    event = _next_event(action[:, units.switch] > 0, done)
+    event = _next_event(units.sides(episode.state, episode.action), done)
     return {
         "state": state,
         "seen": np.where(episode.withheld, False, np.ones(len(ticks), bool)),

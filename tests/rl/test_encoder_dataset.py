@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
+from robot_rl.core.spec import ActionChannel, StateChannel
 from robot_rl.policies.units import Units
 from robot_rl.rl.encoder_dataset import EncoderDataset, EncoderEpisode
 from robot_rl.rl.hindsight import harmless
@@ -29,3 +31,19 @@ def test_a_demonstration_that_was_stuck_counts_for_less_than_a_fluent_one():
     dataset = EncoderDataset([shown(20, 0), shown(24, 0), shown(200, 5)], Units(SPEC), 10)
     drawn = dataset.batch(dataset.draw(1, 1000, np.random.default_rng(0))[0])
     assert 0.1 < drawn["state"][:, 0].mean() < 1 / 3
+
+
+def test_hindsight_leads_to_the_grasp_of_a_gripper_that_closes_smoothly():
+    ranges = {"pan": ("deg", 0, 100), "gripper": ("%", 0, 100)}
+    spec = replace(
+        SPEC,
+        state=tuple(StateChannel(name, *rest) for name, rest in ranges.items()),
+        action=tuple(ActionChannel(name, *rest, "absolute", name) for name, rest in ranges.items()),
+    )
+    ticks = np.arange(60)
+    state = np.c_[ticks, np.interp(ticks, [10, 29], [40, 0])].astype(np.float32)
+    (units := Units(spec)).measure(state, state)
+    shown = EncoderEpisode(np.zeros((60, 1)), ticks, "go", state, state, state, ticks >= 0, True, True)
+    offsets = EncoderDataset([shown], units, 10).batch(np.array([5, 40]))["offsets"] * units.state_radius[0]
+    assert not units.switch.any()
+    assert offsets[:, [0, 2]].round().tolist() == [[18, 54], [19, 19]]
