@@ -329,7 +329,9 @@ def test_the_actor_follows_a_leader_and_holds_while_the_camera_is_silent(
     actor = Actor(ActorConfig(max_ticks=8), SafetyConfig(dry_run=dry_run), robot, time, None)
     for number in range(2):
         ticks = []
-        sink = SimpleNamespace(send=ticks.append, done=lambda episode: False, finish=lambda outcome: None)
+        sink = SimpleNamespace(
+            send=lambda tick, _: ticks.append(tick), done=lambda episode: False, finish=lambda outcome: None
+        )
         time.each_tick = lambda ticks=ticks: None if 2 <= len(ticks) < 6 else front.advance()
         outcome = actor.run(Episode(number, 0, demonstration=True, teleop=teleop, sink=sink))
         time.settle()

@@ -4,6 +4,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 from filelock import FileLock
+from msgspec.structs import replace
 
 from robot_rl.cli.arguments import parse
 from robot_rl.cli.data import run as run_command
@@ -32,6 +33,9 @@ def stored(out):
 def test_episodes_become_demonstrations_with_features_and_base_actions(recipe, tmp_path):
     cameras = {EYE: (16, 16), "observation.images.spare": (8, 8)}
     root = write_dataset(tmp_path / "d", "v3.0", None, cameras, successes=(True, False, True))
+    import_dataset(str(root), recipe, tmp_path / "fitted")
+    assert not any(tick.features for tick in stored(tmp_path / "fitted")[0]), "its learner makes its own"
+    recipe = replace(recipe, encoder=replace(recipe.encoder, fit=False))
     found, added = import_dataset(str(root), recipe, tmp_path / "run")
     assert (found.episodes, found.frames, found.cameras, added) == (3, 22, ["eye"], 3)
     ticks, outcomes = stored(tmp_path / "run")
