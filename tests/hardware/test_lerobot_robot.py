@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,6 +19,7 @@ from robot_rl.hardware import input_device, lerobot_robot
 from robot_rl.hardware.lerobot_robot import LeRobotRobot
 from robot_rl.hardware.lerobot_teleop import LeRobotTeleop
 from robot_rl.recipes.loader import load_recipe
+from tests.fakes import Recorder
 from tests.hardware.servos import JOINTS, POSITIONS, calibrate
 from tests.waiting import until
 
@@ -328,10 +328,7 @@ def test_the_actor_follows_a_leader_and_holds_while_the_camera_is_silent(
     teleop = opened(LeRobotTeleop(robot, "so101_leader", port="leader", id="red", calibration_dir=tmp_path))
     actor = Actor(ActorConfig(max_ticks=8), SafetyConfig(dry_run=dry_run), robot, time, None)
     for number in range(2):
-        ticks = []
-        sink = SimpleNamespace(
-            send=lambda tick, _: ticks.append(tick), done=lambda episode: False, finish=lambda outcome: None
-        )
+        ticks = (sink := Recorder()).ticks
         time.each_tick = lambda ticks=ticks: None if 2 <= len(ticks) < 6 else front.advance()
         outcome = actor.run(Episode(number, 0, demonstration=True, teleop=teleop, sink=sink))
         time.settle()
