@@ -20,7 +20,7 @@ Control = Literal["policy", "human", "guide", "hold"]
 Test = Literal["", "start", "latest"]
 """Which policy a test episode tries, with no noise and no help: the run's first, or its newest."""
 _NO_CRASH = {
-    *("speed", "workspace", "invalid_action", "non_finite_state", "stale_observation"),
+    *("speed", "workspace", "robot_limit", "invalid_action", "non_finite_state", "stale_observation"),
     *("bad_frame", "frozen_frame", "stalled", "truncated"),
 }
 """The safety layer's violations, and an environment's own time limit."""

@@ -19,7 +19,7 @@ from robot_rl.hardware.franka.workspace import Box, Workspace
 from robot_rl.recipes.loader import load_recipe
 from robot_rl.robots.franka_joints import ELBOW, FLANGE, HIGH, JOINTS, LOW, TOOL, WRIST, frames
 from robot_rl.sim.franka.model import build_panda
-from tests.fakes import floats
+from tests.fakes import floats, make_tick
 from tests.hardware.test_franka import NoCameras, episode
 
 START = np.array(JointConfig().start)
@@ -234,3 +234,8 @@ def test_the_keyboard_jogs_each_joint_and_a_leader_takes_over_without_a_jump():
         leader = TeleopInput(floats(*LOW_DOWN + nudge, 0.0), offered=True)
         robot.command(takeover.choose(TeleopMessage(False), leader, robot.observe().state, True))
         assert arm.joints == pytest.approx(held + nudge, abs=1e-6)
+
+
+def test_a_command_that_the_robot_shortened_on_the_last_tick_is_no_crash():
+    assert not make_tick(truncated=True, violations=["robot_limit"]).crashed
+    assert make_tick(truncated=True, violations=["robot_limit", "reflex"]).crashed
