@@ -1,9 +1,10 @@
 """The recipe: one typed, frozen config that wires the parts. docs/recipes.md explains every key."""
 
+import inspect
 from collections.abc import Mapping
 from operator import attrgetter
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import msgspec
 from msgspec.structs import replace
@@ -54,6 +55,15 @@ class Plugin(msgspec.Struct, frozen=True):
         if missing := [member for member in self.members if not hasattr(made, member)]:
             raise InputError(f"{self.name} has no {' and no '.join(missing)}; see docs/extending.md")
         return made
+
+    def on_device(self, device: str) -> Self:
+        """With `device` as an option, if its class has one of that name and the recipe does not set it.
+
+        Under `auto`, each class keeps its own default.
+        """
+        if device == "auto" or "device" not in inspect.signature(load_class(self.name)).parameters:
+            return self
+        return replace(self, options={"device": device} | self.options)
 
 
 class RobotPlugin(Plugin, frozen=True):
@@ -208,7 +218,7 @@ class Recipe(msgspec.Struct, frozen=True):
             raise InputError(
                 f"{self.bundle} holds no base policy; give the [policy] that it was trained with"
             )
-        return replace(self.policy, options={"device": self.device, **self.policy.options})(bundle)
+        return self.policy.on_device(self.device)(bundle)
 
     def load_bundle(self) -> Bundle:
         """A LeRobot checkpoint becomes a bundle for the recipe's robot, with an encoder for the fast path.

@@ -32,7 +32,6 @@ from robot_rl.recipes.schema import BLANK, BUNDLES_POLICY, Recipe
 from robot_rl.reward_models.shaping import DoneGuard
 from robot_rl.rl.agent import Agent
 from robot_rl.runtime.defaults import derive, from_spec
-from robot_rl.runtime.devices import on_device
 from robot_rl.runtime.loggers import open_metrics
 from robot_rl.runtime.runs import claim_run, resumed_recipe
 from robot_rl.transport.sockets import Server
@@ -104,7 +103,7 @@ def _labeller(
     recipe: Recipe, bundle: Bundle, buffer: EpisodeBuffer, reader: FrameReader, watchers: Sequence[Watcher]
 ) -> RewardLabeller | StateRewardLabeller:
     guard = DoneGuard(bundle.spec, recipe.done.threshold, recipe.done.frames, recipe.done.state)
-    make = on_device(recipe.reward, recipe.device)
+    make = recipe.reward.on_device(recipe.device)
     reward = make(bundle)
     if isinstance(reward, StateReward):
         if watchers:

@@ -17,7 +17,6 @@ from robot_rl.core.errors import LinkError
 from robot_rl.core.protocols import Embedder, RewardModel
 from robot_rl.core.types import Array, Images
 from robot_rl.recipes.schema import Recipe
-from robot_rl.runtime.devices import on_device
 from robot_rl.runtime.policy_server import serve_policy
 from robot_rl.runtime.practice import practise
 from robot_rl.runtime.robot import open_runtime
@@ -79,7 +78,7 @@ class RewardHost:
 
     def __init__(self, config: WorkerConfig) -> None:
         recipe = config.recipe
-        self._model: RewardModel = on_device(recipe.reward, recipe.device)(recipe.load_bundle())
+        self._model: RewardModel = recipe.reward.on_device(recipe.device)(recipe.load_bundle())
         self._embedders: dict[str, Embedder] = {}
 
     def begin(self, episode: str, frames: list[Images], instruction: str) -> Array:

@@ -7,7 +7,8 @@ import msgspec
 import numpy as np
 
 from robot_rl.core.bounds import Count, Positive
-from robot_rl.core.errors import InputError, unknown
+from robot_rl.core.errors import InputError
+from robot_rl.core.plugins import read_options
 from robot_rl.core.protocols import Robot
 from robot_rl.core.types import Observation, TeleopInput
 from robot_rl.robots.so101 import RATE_HZ
@@ -44,12 +45,10 @@ class ScriptedLeader:
             raise InputError(
                 "the scripted leader needs a simulated SO-101; name another class under [teleop]"
             )
-        for name in options.keys() - _Options.__struct_fields__:
-            raise unknown("option of the scripted leader", name, _Options.__struct_fields__)
-        try:
-            self._robot, self._options = robot, msgspec.convert(options, _Options)
-        except msgspec.ValidationError as error:
-            raise InputError(f"the options of the scripted leader: {error}") from error
+        self._robot = robot
+        self._options = read_options(
+            _Options, options, "option of the scripted leader", "the options of the scripted leader"
+        )
 
     def begin(self, seed: int, demonstrate: bool) -> None:
         self._demonstrate, self._corrections_left = demonstrate, self._options.corrections

@@ -10,7 +10,6 @@ from robot_rl.core.errors import InputError
 from robot_rl.doctor.software import check_cuda
 from robot_rl.policies.devices import Device, has_gpu
 from robot_rl.recipes.loader import load_recipe
-from robot_rl.runtime.devices import on_device
 
 
 def test_the_device_paths_run_on_a_second_device():
@@ -64,10 +63,10 @@ def test_auto_is_quiet_with_no_gpu_or_one_that_is_hidden(hidden, nvidia_smi, cap
 
 def test_the_device_goes_to_classes_that_take_one_unless_their_options_say_otherwise():
     recipe = load_recipe("debug", {"reward.options.device": "cpu"})
-    assert on_device(recipe.policy, "cuda:1").options == {"device": "cuda:1"}
-    assert on_device(recipe.reward, "cuda:1").options["device"] == "cpu"
-    assert on_device(recipe.policy, "auto") == recipe.policy
-    assert on_device(recipe.teleop, "cuda:1") == recipe.teleop
+    assert recipe.policy.on_device("cuda:1").options == {"device": "cuda:1"}
+    assert recipe.reward.on_device("cuda:1").options["device"] == "cpu"
+    assert recipe.policy.on_device("auto") == recipe.policy
+    assert recipe.teleop.on_device("cuda:1") == recipe.teleop
 
 
 def test_make_gpu_reports_no_gpu_an_absent_package_and_a_failure(nvidia_smi, monkeypatch, capsys, tmp_path):
