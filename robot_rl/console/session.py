@@ -39,6 +39,8 @@ class Event(Enum):
     """What the job says."""
 
     EPISODE_WANTED = auto()
+    EPISODE_WITHDRAWN = auto()
+    """A changed verdict has made an episode needless before it began."""
     RESET_DONE = auto()
     VERDICT_WANTED = auto()
     EPISODE_ENDED = auto()
@@ -120,6 +122,11 @@ def _happened(state: SessionState, event: Event) -> SessionState:
             return replace(
                 state, phase=Phase.AWAITING_START if state.attended else Phase.RUNNING, ending=None
             )
+        case (
+            Phase.AWAITING_RESET | Phase.RESETTING | Phase.AWAITING_START | Phase.RUNNING,
+            Event.EPISODE_WITHDRAWN,
+        ):
+            return replace(state, phase=Phase.IDLE)
         case Phase.RUNNING, Event.VERDICT_WANTED if state.attended:
             return replace(state, phase=Phase.AWAITING_VERDICT)
         case Phase.RUNNING | Phase.AWAITING_VERDICT, Event.EPISODE_ENDED | Event.EPISODE_FAULTED:

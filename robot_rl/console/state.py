@@ -4,7 +4,7 @@ The loop replaces whole values and the server reads them, or the other way round
 """
 
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -75,6 +75,14 @@ class Setup(msgspec.Struct, frozen=True):
     file: str
 
 
+class Goal(msgspec.Struct, frozen=True):
+    """How far a job has come, such as 3 of 20 demonstrations."""
+
+    noun: str
+    done: int
+    total: int
+
+
 class Status(msgspec.Struct, frozen=True):
     """A snapshot of the session for the operator: its phase, who drives, and what needs attention."""
 
@@ -99,6 +107,8 @@ class Status(msgspec.Struct, frozen=True):
     late_ticks: int = 0
     device_lost: bool = False
     learner: LearnerHealth | None = None
+    terminated: bool = False
+    """The learned done has ended the episode."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +133,9 @@ class ConsoleState:
         self.store: Path | None = None
         """Where past episodes can be replayed from, if that is on this machine."""
         self.setup: Setup | None = None
+        self.goal: Goal | None = None
+        self.blind = False
+        """Policies take turns, and the page must show nothing that tells them apart."""
         self.commands: deque[Command] = deque(maxlen=100)
         self.stopped = False
         self._heard: Heard | None = None
@@ -130,6 +143,15 @@ class ConsoleState:
     def submit(self, command: Command) -> None:
         self.stopped |= command.verb == "stop"  # It skips the queue, and outlasts the present job.
         self.commands.append(command)
+
+    def short_of(self, total: int, noun: str, count: Callable[[], int]) -> Callable[[], bool]:
+        """Returns the job's test of whether it needs more, and the page shows each count that this makes."""
+
+        def short() -> bool:
+            self.goal = Goal(noun, count(), total)
+            return self.goal.done < total
+
+        return short
 
     def pause(self, reason: str) -> None:
         """Show why the robot gets no commands."""
