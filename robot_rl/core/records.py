@@ -1,6 +1,7 @@
 """What a run's outcomes say: how good the policy is alone, and how far the learned done can be trusted."""
 
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from statistics import median_low
 
 from robot_rl.core.types import Outcome, Test
@@ -21,7 +22,8 @@ def usual_length(demonstrations: Sequence[int]) -> int:
 
 
 def judged_practice(outcomes: Iterable[Outcome]) -> list[Outcome]:
-    return [o for o in outcomes if not (o.demonstration or o.discarded or o.verdict is None)]
+    """The practice that an operator has judged. A model cannot vouch for itself."""
+    return [o for o in outcomes if not (o.demonstration or o.discarded or o.operator_verdict is None)]
 
 
 def tested(outcomes: Iterable[Outcome], which: Test) -> list[bool]:
@@ -30,7 +32,9 @@ def tested(outcomes: Iterable[Outcome], which: Test) -> list[bool]:
 
 
 def worse_than_start(outcomes: Sequence[Outcome]) -> bool:
-    start, latest = tested(outcomes, "start"), tested(outcomes, "latest")
+    """Tests from before unattended practice were of another policy than the latest."""
+    since = list(takewhile(lambda o: o.judge == "operator", reversed(outcomes)))[::-1]
+    start, latest = tested(outcomes, "start"), tested(since, "latest")
     if min(len(start), len(latest)) < _FEWEST_TESTS:
         return False
     return sum(latest) / len(latest) < sum(start) / len(start)

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from robot_rl.core.bounds import Count
+from robot_rl.core.bounds import Count, Share
 from robot_rl.core.limits import Channels, Features, Frames, Text, TickCount
 
 type Array = NDArray[Any]
@@ -19,6 +19,8 @@ Control = Literal["policy", "human", "guide", "hold"]
 """Who chose a tick's command. A `guide` repeats an earlier episode's, and `hold` keeps the robot still."""
 Test = Literal["", "start", "latest"]
 """Which policy a test episode tries, with no noise and no help: the run's first, or its newest."""
+Judge = Literal["operator", "model"]
+"""Who gave a verdict: a person or the script that stands for one, or else the learned done."""
 _NO_CRASH = {
     *("speed", "workspace", "robot_limit", "invalid_action", "non_finite_state", "stale_observation"),
     *("bad_frame", "frozen_frame", "stalled", "truncated"),
@@ -172,7 +174,7 @@ class Outcome(msgspec.Struct, frozen=True):
     verdict: bool | None
     guided_ticks: TickCount = 0
     discarded: bool = False
-    """By the operator, or for a `fault`. Its ticks stay stored, and nothing learns from them."""
+    """By the operator, for a `fault`, or as a `reset`. Its ticks are stored, and nothing learns from them."""
     test: Test = ""
     operator_ended: bool = False
     done_at: TickCount | None = None
@@ -181,14 +183,31 @@ class Outcome(msgspec.Struct, frozen=True):
     """It fired long before the end, and then took it back. The learner fills in these two."""
     fault: Text = ""
     """What went wrong with a sensor, a motor or the computer, if that spoiled the episode."""
+    judge: Judge = "operator"
+    """Who gave the `verdict`."""
+    done_probability: Share | None = None
+    """The most that the learned done held for `done.frames` frames running. The learner fills it in."""
+    reset: bool = False
+    """A script or a recording drove, to put the scene back. Such an episode is also `discarded`."""
+    backward: bool = False
+    """Its instruction was to undo the task, so it counts in no success rate."""
+    call: Text = ""
+    """Why unattended practice called for a person after this episode, if it did."""
+    final_state: Channels = []
+    """The robot's state at the last tick."""
+
+    @property
+    def operator_verdict(self) -> bool | None:
+        """The verdict, unless it is only the model's."""
+        return self.verdict if self.judge == "operator" else None
 
     @property
     def done_right(self) -> bool:
-        return self.done_at is not None and not self.done_early and bool(self.verdict)
+        return self.done_at is not None and not self.done_early and bool(self.operator_verdict)
 
     @property
     def false_done(self) -> bool:
-        return self.terminated and self.verdict is False
+        return self.terminated and self.operator_verdict is False
 
     @property
     def unassisted_success(self) -> bool:
@@ -224,3 +243,5 @@ class Assessment(msgspec.Struct, frozen=True):
     """The critics' mean, with the shaping taken out: about the discounted chance of done."""
     disagreement: float
     """Their standard deviation."""
+    done: float = 0.0
+    """The learned done's probability, before any guard."""

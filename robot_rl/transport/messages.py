@@ -128,6 +128,8 @@ class Ack(_Message, frozen=True):
     max_ticks: PositiveCount | None = None
     """The time limit that follows from the demonstrations."""
     limits: ResidualLimits = ResidualLimits()
+    outcome: Outcome | None = None
+    """A reported outcome as it was stored, with what the learned done said during the episode."""
 
 
 class Ping(_Message, frozen=True):

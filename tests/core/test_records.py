@@ -1,4 +1,6 @@
+import msgspec
 import pytest
+from msgspec.structs import replace
 
 from robot_rl.core.records import done_has_earned_trust, done_quality, worse_than_start
 from robot_rl.core.types import Outcome
@@ -34,3 +36,24 @@ def test_the_last_tests_are_compared_with_the_starting_policys(latest, worse):
     tests = [("start", v) for v in (1, 0, 1)] + [("latest", v) for v in latest]
     outcomes = [Outcome("robot", 0, False, 9, 0, False, bool(v), test=which) for which, v in tests]
     assert worse_than_start(outcomes) == worse
+
+
+def test_the_models_own_verdicts_neither_earn_nor_restore_its_record():
+    own = [replace(outcome, judge="model") for outcome in episodes("+" * 30)]
+    assert not done_has_earned_trust(own, 5)
+    assert not done_has_earned_trust(episodes("+++++x") + own, 5)
+    assert done_has_earned_trust(episodes("+++++") + own, 5)
+    assert done_quality(own) == {}
+
+
+def test_tests_from_before_unattended_practice_do_not_undo_it():
+    tests = [("start", True)] * 3 + [("latest", False)] * 3
+    outcomes = [Outcome("robot", 0, False, 9, 0, False, verdict, test=which) for which, verdict in tests]
+    assert worse_than_start(outcomes)
+    assert not worse_than_start([*outcomes, Outcome("robot", 6, False, 9, 0, True, True, judge="model")])
+
+
+def test_an_outcome_that_was_stored_without_a_judge_is_the_operators():
+    old = {"actor": "robot", "episode": 0, "demonstration": False, "ticks": 9, "human_ticks": 0}
+    record = msgspec.msgpack.encode(old | {"terminated": True, "verdict": True})
+    assert msgspec.msgpack.decode(record, type=Outcome).operator_verdict is True
