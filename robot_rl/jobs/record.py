@@ -47,7 +47,7 @@ def record(recipe: Recipe, episodes: int, out: Path) -> Recorded:
 def record_on(runtime: RobotRuntime, teleop: Teleop, episodes: int, run: RunFolder) -> Recorded:
     recipe, name = runtime.recipe, runtime.recipe.actor.name
     with sole_writer(run):
-        _claim(run, recipe, runtime.view.spec)
+        claim_recording(run, recipe, runtime.view.spec)
         with closing(EpisodeStore(run.store)) as store:
             past, numbers = [o for o in store.outcomes() if o.actor == name], count(store.next_episode(name))
         with (
@@ -72,7 +72,7 @@ def record_on(runtime: RobotRuntime, teleop: Teleop, episodes: int, run: RunFold
     return Recorded(good(), len(outcomes) - good() - discarded, discarded, str(run.root))
 
 
-def _claim(run: RunFolder, recipe: Recipe, spec: RobotSpec) -> None:
+def claim_recording(run: RunFolder, recipe: Recipe, spec: RobotSpec) -> None:
     """A recording is a run whose bundle has no parts: it only says which robot the ticks are of."""
     if not Bundle.exists(run.bundle):
         require_absent(run.recipe, run.store, run.bundle)
