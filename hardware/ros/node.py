@@ -90,6 +90,20 @@ class Node:
         """`answer` is called from `spin`, and returns the response's fields."""
         self._node.create_service(_interface(kind), service, lambda asked, reply: _fill(reply, answer(asked)))
 
+    def serve_later(self, service: str, kind: str, begin: Callable[[Any, Callable[..., None]], None]) -> None:
+        """For work that takes long. `begin` is called from `spin`, with the request and a function.
+
+        Any thread calls that function with the response's fields. Other callbacks run meanwhile.
+        """
+
+        async def answer(asked: Any, reply: Any) -> Any:
+            future = self._rclpy.task.Future(executor=self._executor)
+            begin(asked, lambda **fields: future.set_result(fields))
+            return _fill(reply, await future)
+
+        group = self._rclpy.callback_groups.ReentrantCallbackGroup()
+        self._node.create_service(_interface(kind), service, answer, callback_group=group)
+
     def caller(self, service: str, kind: str) -> Callable[..., None]:
         """Returns a function that sends a request, given its fields, and waits for nothing."""
         interface = _interface(kind)

@@ -71,3 +71,5 @@ class Episode:
     controller: ResidualController | None = None
     max_ticks: int | None = None
     """These two replace the actor's own."""
+    reset: bool = True
+    """Without one, the episode begins where the robot stands."""

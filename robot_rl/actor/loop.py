@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import repeat
 
@@ -71,7 +71,8 @@ class Actor:
 
     def run(self, episode: Episode) -> Outcome:
         """Run one episode. However it ends, the last command that the robot gets is a hold."""
-        self._reset(episode)
+        if episode.reset:
+            self.reset(episode.seed, episode.supervisor.stopped if episode.supervisor else lambda: False)
         self._safety.reset()
         self._flush()
         if episode.teleop:
@@ -111,14 +112,14 @@ class Actor:
         fault = self._safety.fault(observation, self._clock.now())
         return "" if observation.ended else cause or cause_of(fault or "")
 
-    def _reset(self, episode: Episode) -> None:
+    def reset(self, seed: int, stopped: Callable[[], bool]) -> None:
+        """Move the robot to its starting pose. A `Guarded` one raises `Stopped` once `stopped` says so."""
         if self._dry_run:
             return
         if isinstance(self._robot, Guarded):
-            stopped = episode.supervisor.stopped if episode.supervisor else lambda: False
-            self._robot.guarded_reset(episode.seed, ResetLimits(self._motion, stopped))
+            self._robot.guarded_reset(seed, ResetLimits(self._motion, stopped))
         else:
-            self._robot.reset(episode.seed)
+            self._robot.reset(seed)
 
     def _observe(self, since: float) -> tuple[Observation, str, str, float]:
         """A copy of the observation, its violation and that one's cause, and the time."""
