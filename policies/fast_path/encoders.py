@@ -1,6 +1,6 @@
 """A bundle's encoders as the robot runs them: one observation's frames and instruction to its features."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Protocol
 
 import numpy as np
@@ -23,8 +23,7 @@ from robot_rl.policies.parts import (
 )
 from robot_rl.policies.units import Units
 
-type _Camera = Callable[[Array, Array], Array]
-"""From a uint8 frame and the instruction's embedding to keypoints."""
+_CAMERA = "cameras.{camera}"
 
 
 class FrameEncoder(Protocol):
@@ -54,28 +53,22 @@ class NumpyKeypointEncoder:
     def __init__(self, spec: RobotSpec, config: KeypointConfig, weights: Mapping[str, Array]) -> None:
         points = 4 * config.keypoints * len(spec.cameras)
         self.spec, self.config, self.size = spec, config, config.features + points
-        with building(weights) as build:
+        with building(weights, len(spec.cameras)) as build:
             self._language = build.linear("language", len(config.vocabulary), LANGUAGE)
-            self._cameras = [self._camera(build, f"cameras.{i}") for i in range(len(spec.cameras))]
+            self._see = chain(_block(build, "see.0", 3, 16, 4, 2), _block(build, "see.1", 16, 32, 4, 2))
+            self._film = build.linear(f"{_CAMERA}.film", LANGUAGE, 64)
+            self._find = _block(build, "find.0", 32, 32, 3)
+            weight = build.take(f"{_CAMERA}.find.1.weight", config.keypoints, 32, 1, 1)
+            self._weight = weight[:, None, :, :, 0, 0].swapaxes(2, 3)
+            self._offset = build.take(f"{_CAMERA}.find.1.bias", config.keypoints)[:, None, None]
             self._fuse = build.mlp("fuse", points, HIDDEN, HIDDEN, config.features)
 
     def encode(self, images: Images, instruction: str) -> Array:
         frames = self.config.pictures(self.spec, images)
         language = self._language(bag_of_words(self.config.vocabulary, instruction))
-        return _features(self._cameras, self._fuse, frames, language)
-
-    def _camera(self, build: LayerBuilder, name: str) -> _Camera:
-        see = chain(_block(build, f"{name}.see.0", 3, 16, 4, 2), _block(build, f"{name}.see.1", 16, 32, 4, 2))
-        film, find = build.linear(f"{name}.film", LANGUAGE, 64), _block(build, f"{name}.find.0", 32, 32, 3)
-        weight = build.take(f"{name}.find.1.weight", self.config.keypoints, 32, 1, 1)[:, :, 0, 0].T
-        offset = build.take(f"{name}.find.1.bias", self.config.keypoints)
-
-        def keypoints(frame: Array, language: Array) -> Array:
-            gain, bias = film(language).reshape(2, -1)
-            seen = relu(see(frame.astype(np.float32) / 127.5 - 1) * (1 + gain) + bias)
-            return spatial_softmax(find(seen) @ weight + offset)
-
-        return keypoints
+        gain, bias = self._film(language).reshape(len(frames), 2, 1, 1, -1).swapaxes(0, 1)
+        seen = relu(self._see(frames.astype(np.float32) / 127.5 - 1) * (1 + gain) + bias)
+        return _features(self._find(seen) @ self._weight + self._offset, self._fuse)
 
 
 class NumpyFittedEncoder:
@@ -85,9 +78,11 @@ class NumpyFittedEncoder:
         points, actions, state = 4 * config.keypoints * len(spec.cameras), len(spec.action), len(spec.state)
         self.spec, self.config, self.units = spec, config, Units(spec)
         self.size, self.summary_size = config.features + points, 2 * actions + FREE + state
-        with building(weights) as build:
+        with building(weights, len(spec.cameras)) as build:
             self._language = build.linear("language", 2 * BUCKETS, LANGUAGE)
-            self._cameras = [self._camera(build, f"cameras.{i}") for i in range(len(spec.cameras))]
+            shapes = (3, 16, 4, 2), (16, 32, 4, 2), (32, 16, 3, 1)
+            self._see = chain(*(_block(build, f"see.{i}", *shape) for i, shape in enumerate(shapes)))
+            self._queries = build.linear(f"{_CAMERA}.queries", LANGUAGE, config.keypoints * 16)
             self._fuse = build.mlp("fuse", points, HIDDEN, config.features)
             self._locate = build.mlp("locate", points + state, HIDDEN, HIDDEN, 2 * actions + FREE)
             self._head = build.mlp("head", self.summary_size, HIDDEN, HIDDEN, actions)
@@ -99,7 +94,8 @@ class NumpyFittedEncoder:
 
     def encode(self, images: Images, instruction: str) -> Array:
         frames = square_frames(self.spec, images, self.config.pixels)
-        return _features(self._cameras, self._fuse, frames, self._language(hashed(instruction)))
+        queries = self._queries(self._language(hashed(instruction))).reshape(len(frames), 1, -1, 16)
+        return _features(self._see(frames.astype(np.float32) - 128) @ queries.swapaxes(2, 3), self._fuse)
 
     def read(self, features: Array, state: Array) -> tuple[Array, Array]:
         """The summary, and the head's action in `units`, for one tick or many."""
@@ -107,14 +103,6 @@ class NumpyFittedEncoder:
         located = self._locate(np.concatenate([features[..., self.config.features :], state], axis=-1))
         summary = np.concatenate([located, state], axis=-1)
         return summary, self.units.bound(self._head(summary))
-
-    def _camera(self, build: LayerBuilder, name: str) -> _Camera:
-        shapes = (3, 16, 4, 2), (16, 32, 4, 2), (32, 16, 3, 1)
-        see = chain(*(_block(build, f"{name}.see.{i}", *shape) for i, shape in enumerate(shapes)))
-        queries = build.linear(f"{name}.queries", LANGUAGE, self.config.keypoints * 16)
-        return lambda frame, language: spatial_softmax(
-            see(frame.astype(np.float32) - 128) @ queries(language).reshape(-1, 16).T
-        )
 
 
 def load_encoder(bundle: Bundle) -> FrameEncoder:
@@ -134,9 +122,9 @@ def load_fitted_encoder(bundle: Bundle) -> NumpyFittedEncoder:
 
 
 def _block(build: LayerBuilder, name: str, *shape: int) -> Layer:
-    return chain(build.convolution(f"{name}.0", f"{name}.1", *shape), relu)
+    return chain(build.convolution(f"{_CAMERA}.{name}.0", f"{_CAMERA}.{name}.1", *shape), relu)
 
 
-def _features(cameras: list[_Camera], fuse: Layer, frames: Array, language: Array) -> Array:
-    points = np.concatenate([see(frame, language) for see, frame in zip(cameras, frames, strict=True)])
+def _features(maps: Array, fuse: Layer) -> Array:
+    points = spatial_softmax(maps).ravel()
     return np.concatenate([fuse(points), points])

@@ -57,7 +57,7 @@ class ResNetEncoder:
             self._mix = build.take("mix", 128, config.channels)
             self._trunk = chain(
                 build.convolution("trunk.conv1", "trunk.bn1", 3, 64, 7, 2),
-                lambda x: windows(relu(x), 3, 2).max(axis=(2, 3)),
+                lambda x: windows(relu(x), 3, 2).max(axis=(3, 4)),
                 _basic_block(build, "trunk.layer1.0", 64, 64),
                 _basic_block(build, "trunk.layer1.1", 64, 64),
                 _basic_block(build, "trunk.layer2.0", 64, 128),
@@ -66,7 +66,7 @@ class ResNetEncoder:
 
     def encode(self, images: Images, instruction: str) -> Array:
         frames = square_frames(self.spec, images, self.config.pixels, Image.Resampling.BILINEAR)
-        maps = np.stack([self._trunk((frame.astype(np.float32) / 255 - _MEAN) / _SPREAD) for frame in frames])
+        maps = self._trunk((frames.astype(np.float32) / 255 - _MEAN) / _SPREAD)
         pool = _pooling(maps.shape[1], self.config.grid)
         cells = standardise(pool @ (pool @ maps).swapaxes(1, 2)).swapaxes(1, 2) @ self._mix
         return np.concatenate([cells.ravel() / 2, self._hash(instruction)], dtype=np.float32)
