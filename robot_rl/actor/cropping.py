@@ -1,5 +1,7 @@
-"""The robot as the policy sees it: with the recipe's crops, and the operator's instruction."""
+"""The robot as the policy sees it: with the recipe's camera names and crops, and the given instruction."""
 
+import re
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
@@ -10,22 +12,24 @@ import numpy as np
 from robot_rl.actor.watchdog import Watchdog
 from robot_rl.core.errors import InputError, unknown
 from robot_rl.core.protocols import Guarded, Limited, Resting, Robot
-from robot_rl.core.spec import RobotSpec
+from robot_rl.core.spec import Camera, RobotSpec
 from robot_rl.core.types import Array, Observation
 
 type Crops = dict[str, tuple[int, int, int, int]]
 
 
 class CamerasConfig(msgspec.Struct, frozen=True):
-    """The recipe's `[cameras]` section: each camera's crop, and the folder of reference images."""
+    """The recipe's `[cameras]` section: each camera's name and crop, and the folder of reference images."""
 
     crops: Crops = {}
     references: str = ""
+    names: dict[str, str] = {}
+    """From a driver's name for a camera to the one that crops, references, recordings and policies use."""
 
 
-def cropped_spec(spec: RobotSpec, crops: Crops) -> RobotSpec:
+def cropped_spec(spec: RobotSpec, crops: Crops, names: Mapping[str, str] | None = None) -> RobotSpec:
     """A crop is scaled back to its camera's size. The spec states it, so a bundle is tied to it."""
-    cameras = {camera.name: camera for camera in spec.cameras}
+    cameras = _renamed(spec, names or {})
     for name, (left, top, right, bottom) in crops.items():
         if name not in cameras:
             raise unknown("camera in cameras.crops", name, cameras)
@@ -41,12 +45,34 @@ def cropped_spec(spec: RobotSpec, crops: Crops) -> RobotSpec:
     return msgspec.structs.replace(spec, cameras=tuple(cameras.values()))
 
 
+def _renamed(spec: RobotSpec, names: Mapping[str, str]) -> dict[str, Camera]:
+    """Cameras that swap names also swap places, so that a bundle fits again after its cables were crossed."""
+    places = {camera.name: place for place, camera in enumerate(spec.cameras)}
+    for name in names.keys() - places.keys():
+        raise unknown("camera in cameras.names", name, places)
+    cameras: dict[str, Camera] = {}
+    for camera in sorted(spec.cameras, key=lambda c: places.get(names.get(c.name, c.name), places[c.name])):
+        name = names.get(camera.name, camera.name)
+        if camera.name in names and not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
+            raise InputError(f"a camera's name is up to 64 letters, digits, _ and -, not {name!r}")
+        if name in cameras:
+            raise InputError(f"cameras.names leaves two cameras with the name {name!r}")
+        cameras[name] = msgspec.structs.replace(camera, name=name)
+    return cameras
+
+
 class CroppedRobot:
     """A `Robot` around another."""
 
-    def __init__(self, robot: Robot, crops: Crops, watchdog: Watchdog | None = None) -> None:
-        self._watchdog = watchdog
-        self._robot, self._crops, self.spec = robot, crops, cropped_spec(robot.spec, crops)
+    def __init__(
+        self,
+        robot: Robot,
+        crops: Crops,
+        watchdog: Watchdog | None = None,
+        names: Mapping[str, str] | None = None,
+    ) -> None:
+        self._watchdog, self._names = watchdog, names or {}
+        self._robot, self._crops, self.spec = robot, crops, cropped_spec(robot.spec, crops, names)
         self.instruction = ""
         """If set, it stands for the robot's own."""
         if isinstance(robot, Resting):
@@ -62,7 +88,7 @@ class CroppedRobot:
     def observe(self) -> Observation:
         with self._watching("observe"):
             seen = self._robot.observe()
-        images = dict(seen.images)
+        images = {self._names.get(name, name): image for name, image in seen.images.items()}
         for name in self._crops.keys() & images.keys():
             if getattr(images[name], "dtype", None) != np.uint8 or images[name].ndim != 3:
                 continue  # The health check names it.
