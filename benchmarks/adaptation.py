@@ -38,7 +38,7 @@ def adapt(recipe: Recipe, run: RunFolder) -> dict[str, object]:
     return {
         "ticks": sum(outcome.ticks for outcome in outcomes),
         "falls_in_practice": sum(outcome.ticks < recipe.actor.max_ticks for outcome in outcomes),
-        "after": score(load_whole(Bundle.load(run.bundle)), 200, "twin", "mujoco", 0.0),
+        "after": score(load_whole(Bundle.load(run.bundle)), 200, world="twin"),
     }
 
 

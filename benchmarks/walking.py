@@ -16,10 +16,10 @@ _SEED = 900_001
 
 @torch.no_grad()
 def score(
-    policy: torch.nn.Module, episodes: int, world: str, backend: str, pushes: float
+    policy: torch.nn.Module, episodes: int, backend: str = "mujoco", pushes: float = 0.0, **world: object
 ) -> dict[str, float]:
     """Means over the ticks of each world's first episode. `falls` is the share of those that end in one."""
-    worlds = Walk(episodes, backend, _SEED, world, pushes=pushes, staggered=False)
+    worlds = Walk(episodes, backend, _SEED, pushes=pushes, staggered=False, **world)
     state, policy = worlds.reset().state, policy.to(worlds.device)
     running = torch.ones(episodes, dtype=torch.bool, device=worlds.device)
     sums: dict[str, float] = {}
@@ -43,4 +43,4 @@ if __name__ == "__main__":
     args = parser.parse_args()
     for source in args.bundles:
         whole = load_whole(find_bundle(source), ResidualConfig())
-        print(source, json.dumps(score(whole, args.episodes, args.world, args.backend, args.pushes)))
+        print(source, json.dumps(score(whole, args.episodes, args.backend, args.pushes, world=args.world)))

@@ -1,4 +1,6 @@
-"""The recipe's `[ppo]` section. It stands apart, so that reading a recipe imports no simulator."""
+"""The recipe's `[ppo]` and `[adapt]`. They stand apart, so that reading a recipe imports no simulator."""
+
+from typing import Annotated
 
 import msgspec
 
@@ -19,3 +21,11 @@ class PpoConfig(msgspec.Struct, frozen=True):
     noise: Positive = 0.45
     entropy: Weight = 0.005
     rate: Positive = 2e-3
+
+
+class AdaptConfig(msgspec.Struct, frozen=True):
+    """How often `train` fits the simulator to the robot and retrains in it, and how long each step runs."""
+
+    rounds: Annotated[int, msgspec.Meta(ge=0, le=100)] = 0
+    generations: Annotated[int, msgspec.Meta(ge=1, le=10_000)] = 25
+    iterations: PositiveCount = 200

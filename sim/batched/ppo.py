@@ -63,9 +63,14 @@ class OnPolicy:
             self._ppo.broadcast_parameters()
         self._networks = nn.ModuleDict({"actor": actor, "critic": critic})
 
-    def iterate(self, progress: float) -> dict[str, float]:
+    def start_from(self, policy: MlpPolicy) -> None:
+        """Take the weights of a `policy` that has the worlds' wiring and the config's sizes."""
+        load_weights(self._ppo.actor.mlp, weights_of(policy.net))
+
+    def iterate(self, progress: float, critic_only: bool = False) -> dict[str, float]:
         """Gather a rollout and learn from it. Steps shrink as `progress` nears 1."""
         config, ppo = self._config, self._ppo
+        ppo.actor.requires_grad_(not critic_only)
         sums: dict[str, torch.Tensor | float] = defaultdict(float)
         with torch.no_grad():
             for _ in range(config.ticks):

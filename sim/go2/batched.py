@@ -1,5 +1,6 @@
 """Simulated Go2s, one a world: their physics and their noisy senses, whatever the task."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -40,8 +41,18 @@ class Truth:
 class BatchedGo2:
     """Steps many Go2s under domain randomisation, and gives both their true and their sensed state."""
 
-    def __init__(self, count: int, backend: str, seed: int) -> None:
-        self.physics = physics = open_physics(build_go2().compile(), count, backend, _VARIED)
+    def __init__(
+        self, count: int, backend: str, seed: int, slope: float = 0.0, joint_friction: float = 0.0
+    ) -> None:
+        """The floor rises along x by `slope` radians. `joint_friction` is dry, in N m. Worlds share both."""
+        model = build_go2().compile()
+        # Gravity is tilted in place of the floor, so heights stay those above the floor.
+        model.opt.gravity[::2] = (
+            model.opt.gravity[2] * math.sin(slope),
+            model.opt.gravity[2] * math.cos(slope),
+        )
+        model.dof_frictionloss[6:] = joint_friction
+        self.physics = physics = open_physics(model, count, backend, _VARIED)
         self.rng = torch.Generator(physics.device).manual_seed(seed)
         self.senses = Go2State(count, physics.device)
         self.stand = torch.tensor(STAND, device=physics.device)
@@ -49,6 +60,11 @@ class BatchedGo2:
         self._qpos, self._qvel, self._ctrl, self._torque, self._feet = (
             physics.data(name) for name in ("qpos", "qvel", "ctrl", "actuator_force", "site_xpos")
         )
+        cos, sin = math.cos(slope / 2), math.sin(slope / 2)
+        self._to_level = self.stand.new_tensor(
+            [[cos, 0, -sin, 0], [0, cos, 0, sin], [sin, 0, cos, 0], [0, -sin, 0, cos]]
+        )
+        """Turns a row of a quaternion from the floor's frame to the level one, in which an IMU reads."""
         self._substeps = round(1 / (RATE_HZ * physics.model.opt.timestep))
         self._noise = self.stand.new_tensor([size for count, size in _NOISE.values() for _ in range(count)])
 
@@ -92,11 +108,12 @@ class BatchedGo2:
         w, axis, velocity = qpos[:, 3:4], qpos[:, 4:7], qvel[:, :3]
         twice = 2 * torch.linalg.cross(velocity, axis)
         feet[..., 2] -= FOOT_RADIUS
+        orientation = qpos[:, 3:7] @ self._to_level
         return Truth(
-            Readings(qpos[:, 7:], qvel[:, 6:], torque, qvel[:, 3:6], qpos[:, 3:7]),
+            Readings(qpos[:, 7:], qvel[:, 6:], torque, qvel[:, 3:6], orientation),
             height=qpos[:, 2],
             velocity=velocity + w * twice + torch.linalg.cross(twice, axis),
-            gravity=gravity_of(qpos[:, 3:7]),
+            gravity=gravity_of(orientation),
             feet=feet,
         )
 

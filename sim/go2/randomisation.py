@@ -1,4 +1,4 @@
-"""What differs between one Go2 and another: the pretraining range, and the twin that lies outside it."""
+"""What differs between one Go2 and another, and the range of it that pretraining draws from."""
 
 from dataclasses import dataclass, fields
 
@@ -25,17 +25,7 @@ class DomainRandomisation:
 
 _LOW = {"payload": -1, "balance": [-0.02] * 3, "friction": 0.5, "strength": [0.9] * 12, "damping": [0.8] * 12}
 _HIGH = {"payload": 2, "balance": [0.02] * 3, "friction": 1.25, "strength": [1.1] * 12, "damping": [1.2] * 12}
-_TWIN = {
-    "payload": 6.0,
-    "balance": [-0.02, 0.0, 0.04],
-    "friction": 0.35,
-    "strength": [1.0] * 11 + [0.5],
-    "damping": [1.0] * 12,
-    "delay": 0.5,
-}
 PRETRAINING = _LOW | {"delay": 0.0}, _HIGH | {"delay": 0.8}
-TWIN = _TWIN, _TWIN
-"""Six kilograms carried high and to the rear, a slippery floor, and the right hind knee at half strength."""
 
 type Range = tuple[dict[str, object], dict[str, object]]
 

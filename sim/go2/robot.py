@@ -1,7 +1,8 @@
 """A simulated Go2 behind the `Robot` protocol."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,10 +12,9 @@ from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Images, Observation
 from robot_rl.reward_models.walking import LIMITS, excess, tracking_errors
 from robot_rl.robots.go2 import MAX_COMMAND, SPEC
-from robot_rl.sim.go2.batched import BatchedGo2
 from robot_rl.sim.go2.filming import Film
 from robot_rl.sim.go2.randomisation import draw
-from robot_rl.sim.go2.walk import COMMAND_TICKS, draw_commands, exact_state, is_down, randomisation_range
+from robot_rl.sim.go2.walk import COMMAND_TICKS, draw_commands, exact_state, is_down, open_go2s
 
 TRACKED = 0.15, 0.25
 """The mean errors, in metres and radians a second, below which an episode without a fall succeeds."""
@@ -23,19 +23,26 @@ TRACKED = 0.15, 0.25
 class SimGo2:
     """`world` is `twin`, or `nominal` for a fresh draw of the pretraining range each episode.
 
+    `conditions` take its place, and make any other twin: their keys are the fields of `Conditions`.
     It is told a new velocity every 5 seconds unless an operator steers, or it does not `wander`.
     """
 
     spec = SPEC
 
-    def __init__(self, clock: Clock, world: str = "twin", wander: bool = True) -> None:
-        self._clock, self._span, self._wander = clock, randomisation_range(world), wander
-        self.robots = BatchedGo2(1, "mujoco", 0)
+    def __init__(
+        self,
+        clock: Clock,
+        world: str = "twin",
+        wander: bool = True,
+        conditions: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._clock, self._wander = clock, wander
+        self.robots, self._span = open_go2s(1, "mujoco", 0, world, conditions)
         self._steered: torch.Tensor | None = None
         self.reset(0)
 
     @staticmethod
-    def describe(world: str = "twin", wander: bool = True) -> RobotSpec:
+    def describe(**options: Any) -> RobotSpec:
         return SPEC
 
     @torch.inference_mode()

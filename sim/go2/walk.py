@@ -1,6 +1,8 @@
 """The `go2-walk` task: trot at the commanded velocity, within limits, under pushes."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,21 +15,26 @@ from robot_rl.robots.go2 import COLUMNS, MAX_COMMAND, POLICY_INPUTS, RATE_HZ, SP
 from robot_rl.robots.go2_state import fallen
 from robot_rl.sim.batched.worlds import Seen, Step
 from robot_rl.sim.go2.batched import BatchedGo2, Truth
-from robot_rl.sim.go2.randomisation import PRETRAINING, TWIN, Range, draw
+from robot_rl.sim.go2.conditions import TWIN, read_conditions
+from robot_rl.sim.go2.randomisation import PRETRAINING, Range, draw
 
 EPISODE_TICKS, COMMAND_TICKS = 1000, 250
 _STANDING = 0.1
 """The share of commands that are to stand still."""
 _HEIGHT, _COLLAPSED, _STEP_HEIGHT = 0.29, 0.13, 0.07
 _PUSH_TICKS = 250
-_RAMP_TICKS = 12_000
-"""The constraints come in over so many ticks, or standing still would be all that is learned."""
 
 
-def randomisation_range(world: str) -> Range:
+def open_go2s(
+    count: int, backend: str, seed: int, world: str, conditions: Mapping[str, Any] | None
+) -> tuple[BatchedGo2, Range]:
+    """The robots, and the range that they are to be drawn from. `conditions` take the `world`'s place."""
     if world not in ("twin", "nominal"):
         raise unknown("world", world, ("twin", "nominal"))
-    return TWIN if world == "twin" else PRETRAINING
+    if conditions is None and world == "nominal":
+        return BatchedGo2(count, backend, seed), PRETRAINING
+    twin = TWIN if conditions is None else read_conditions(conditions)
+    return BatchedGo2(count, backend, seed, twin.slope, twin.joint_friction), twin.span()
 
 
 def draw_commands(robots: BatchedGo2) -> Tensor:
@@ -43,6 +50,10 @@ class Walk:
 
     spec = SPEC
     wiring = Wiring(POLICY_INPUTS, tuple(round(angle, 3) for angle in STAND.tolist()), (0.25, 0.5, 0.5) * 4)
+    ramp_ticks = 12_000
+    """The constraints come in over so many ticks, or standing still would be all that is learned."""
+    style = 0.7
+    """How much a calm trot counts in the reward, beside tracking."""
 
     def __init__(
         self,
@@ -53,9 +64,10 @@ class Walk:
         constraints: float = 0.06,
         pushes: float = 0.5,
         staggered: bool = True,
+        conditions: Mapping[str, Any] | None = None,
     ) -> None:
         """`constraints` is the chance of ending at the worst violation. `pushes` are in metres a second."""
-        span, self.robots = randomisation_range(world), BatchedGo2(count, backend, seed)
+        self.robots, span = open_go2s(count, backend, seed, world, conditions)
         self.count, self.device = count, self.robots.physics.device
         self.robots.enter(draw(span, count, self.robots.rng))
         self._chance, self._pushes, self._staggered = constraints, pushes, staggered
@@ -85,9 +97,9 @@ class Walk:
         final = seen = self._see(truth, robots.sense(truth, self._command))
 
         errors = tracking_errors(truth.velocity, truth.readings.gyro[:, 2], command)
-        reward = tracking(*errors) * (-0.7 * self._awkwardness(before, truth, change)).exp()
+        reward = tracking(*errors) * (-self.style * self._awkwardness(before, truth, change)).exp()
         over = excess(exact_state(final.state, truth))
-        self._constraints.chance = self._chance * min(1.0, self._age / _RAMP_TICKS) ** 2
+        self._constraints.chance = self._chance * min(1.0, self._age / self.ramp_ticks) ** 2
         terminated = is_down(truth)
         truncated = (self._ticks >= EPISODE_TICKS) & ~terminated
         measures = {"error": errors[0], "turn_error": errors[1], "falls": terminated.float()}
