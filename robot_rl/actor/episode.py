@@ -34,6 +34,8 @@ class TickInfo:
     control: Control
     command: Array | None
     violations: list[str]
+    terminated: bool = False
+    """The learned done ends the episode here."""
 
 
 class Supervisor(Protocol):
@@ -43,6 +45,8 @@ class Supervisor(Protocol):
     """After each poll of the teleop: hold the robot, record nothing, and stop the episode's time."""
     discarded: bool
     """After the verdict: learn nothing from this episode."""
+    interrupted: bool
+    """After the verdict: Reset or Stop has ended the episode."""
 
     def stopped(self) -> bool:
         """During a reset: whether the operator wants the robot to stand still."""

@@ -100,6 +100,7 @@ class Actor:
             discarded=bool(fault or (episode.supervisor and episode.supervisor.discarded)),
             test=episode.test,
             operator_ended=operator_ended,
+            interrupted=verdict is None and bool(episode.supervisor and episode.supervisor.interrupted),
             fault=fault,
         )
         if episode.sink:
@@ -160,7 +161,7 @@ class Actor:
             last = episode.stop() or terminated or ending or index >= limit
 
             step = self._decide(episode, index, observation, fault, given, "hold" if last else control, noise)
-            executed_at = self._send(episode, index, observation, step.safe, step.control)
+            executed_at = self._send(episode, index, observation, step.safe, step.control, terminated)
             if step.safe.command is not None and not fault:
                 health.sent(observation.state, step.safe.command)
             if sink:
@@ -227,11 +228,13 @@ class Actor:
         observation: Observation,
         safe: SafeCommand,
         control: Control,
+        terminated: bool = False,
     ) -> float:
         executed_at = self._clock.now()
         self._command(safe.command)
         if episode.supervisor:
-            episode.supervisor.saw(TickInfo(observation, index, control, safe.command, safe.violations))
+            info = TickInfo(observation, index, control, safe.command, safe.violations, terminated)
+            episode.supervisor.saw(info)
         return executed_at
 
     def _command(self, command: Array | None) -> None:

@@ -177,6 +177,8 @@ class Outcome(msgspec.Struct, frozen=True):
     """By the operator, for a `fault`, or as a `reset`. Its ticks are stored, and nothing learns from them."""
     test: Test = ""
     operator_ended: bool = False
+    interrupted: bool = False
+    """Reset or Stop came before a verdict. Its ticks are still learned from."""
     done_at: TickCount | None = None
     """The tick at which the learned done first fired, whether or not it could end the episode."""
     done_early: bool = False
@@ -204,6 +206,11 @@ class Outcome(msgspec.Struct, frozen=True):
     @property
     def done_right(self) -> bool:
         return self.done_at is not None and not self.done_early and bool(self.operator_verdict)
+
+    @property
+    def counts(self) -> bool:
+        """Whether it is one of the episodes that a job was asked for. Otherwise another takes its place."""
+        return not (self.discarded or (self.interrupted and self.verdict is None))
 
     @property
     def false_done(self) -> bool:

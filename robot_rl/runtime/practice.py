@@ -61,21 +61,26 @@ def practise(
         numbers = count(first)
 
         def outcomes() -> list[Outcome]:
-            return [outcome for outcome in session.labels.outcomes.values() if not outcome.discarded]
+            return [outcome for outcome in session.labels.outcomes.values() if outcome.counts]
 
         def practised() -> int:
             return sum(not outcome.demonstration for outcome in outcomes())
 
         def demonstrate() -> None:
             with progress("Demonstrating", wanted := link.demonstrations_due) as show:
-                while link.demonstrations_due and not runtime.console.stopped:
+                session.wanted = runtime.console.short_of(
+                    wanted, "demonstration", lambda: wanted - link.demonstrations_due
+                )
+                while session.wanted() and not runtime.console.stopped:
                     demonstration(runtime, session, actor, next(numbers))
                     show(wanted - link.demonstrations_due, "")
 
         demonstrate()
+        unfinished = runtime.console.short_of(recipe.practice.episodes, "episode", practised)
         with progress("Practising", recipe.practice.episodes) as show:
-            while session.more(lambda: practised() < recipe.practice.episodes):
+            while session.more(unfinished):
                 if link.demonstrations_due:  # The operator has discarded one.
+                    session.wanted = lambda: bool(link.demonstrations_due)
                     demonstration(runtime, session, actor, next(numbers))
                     continue
                 number = next(numbers)

@@ -37,6 +37,10 @@ _SHOWN_AS = {
 _VERDICTS = {Button.SUCCESS: True, Button.FAILURE: False}
 
 
+class _Withdrawn(Exception):
+    """A changed verdict has made the coming episode needless."""
+
+
 class Session:
     """To the loop it is the `Teleop` and the `Supervisor`. Everything here runs on the loop's thread."""
 
@@ -57,7 +61,9 @@ class Session:
         self.curriculum = StartStateCurriculum(runtime.recipe.help, runtime.view.spec.rate_hz)
         self.labels = EpisodeLabels(past)
         self.on_setup: Callable[[Command], None] | None = None
-        self.suspended = self.discarded = False
+        self.suspended = self.discarded = self.interrupted = False
+        self.wanted: Callable[[], bool] = lambda: True
+        """Whether the job still needs the coming episode. It is asked while a person has yet to start it."""
         resumed = bool(self._link and self._link.welcome.next_episode)
         self._state = initial_state(self.attended, isinstance(runtime.robot, Simulated), resumed)
         self._steered = runtime.robot if isinstance(runtime.robot, Steered) else None
@@ -68,6 +74,7 @@ class Session:
 
     def more(self, wanted: Callable[[], bool]) -> bool:
         """Whether to run another episode. After the last, a person may still correct or redo some."""
+        self.wanted = wanted
         self._obey()
         if not wanted():
             self._update(Event.JOB_DONE)
@@ -76,7 +83,7 @@ class Session:
         return wanted() and not self._console.stopped
 
     def run(self, actor: Actor, episode: Episode, start: Start | None = None) -> Outcome | None:
-        """None if the operator stopped before it began."""
+        """None if, before it began, the operator stopped or changed a verdict so that it is not wanted."""
         self._actor, self._episode, self._start = actor, episode, start or Start(episode.seed)
         self._runtime.view.instruction = self._instruction
         try:
@@ -89,6 +96,11 @@ class Session:
                 )
             episode = replace(episode, max_ticks=self._time_limit(episode))
             outcome = actor.run(replace(episode, teleop=self, supervisor=self, sink=self._sink))
+        except _Withdrawn:
+            self._update(Event.EPISODE_WITHDRAWN)
+            self._console.picture = {}
+            self._show(prompt="")
+            return None
         except Stopped:
             self._console.stopped = True
             self._update(Button.STOP)
@@ -166,7 +178,7 @@ class Session:
         self._console.picture = {} if self._episode.roll_in else start.picture or {}
         self._fetching = bool(self._console.picture)
         self._show(episode=self._episode.number, demonstration=demonstrate, tick=0, progress=[], takeovers=[])
-        self._show(prompt=self._prompt())
+        self._show(prompt=self._prompt(), terminated=False)
         self._advance(Event.RESET_DONE)
         self._runtime.view.instruction = self._instruction
         self._takeover.release()
@@ -214,6 +226,7 @@ class Session:
         self._show(
             tick=self._index,
             control=info.control,
+            terminated=info.terminated,
             violations=info.violations,
             instruction=info.observation.instruction,
             takeovers=status.takeovers + [self._index - 1] * (info.control == "human"),
@@ -235,6 +248,7 @@ class Session:
                 self._wait()
         ending = self._state.ending
         self.discarded = ending is Button.DISCARD
+        self.interrupted = ending is Button.RESET or self._console.stopped
         return _VERDICTS.get(ending, verdict) if ending else verdict
 
     def close(self) -> None:
@@ -252,9 +266,14 @@ class Session:
     def _advance(self, event: Event) -> None:
         """Towards motion. Returns once the robot may move, and raises if the operator has stopped."""
         self._update(event)
-        self._wait()
+        self._wait(until=self._needless)
         if self._console.stopped:
             raise Stopped
+        if self._needless():
+            raise _Withdrawn
+
+    def _needless(self) -> bool:
+        return self.attended and not self.wanted()
 
     def _update(self, event: Button | Event) -> None:
         if self._console.stopped:  # The console keeps it, so it does not wait in the queue of commands.
@@ -314,7 +333,7 @@ class Session:
                 self._amend(self.labels.undo())
             case "instruction":
                 self._instruct(command.text.strip())
-            case "crop" | "mark" | "unmark" | "reference" if self.on_setup:
+            case _ if self.on_setup:
                 self.on_setup(command)
 
     def _amend(self, outcome: Outcome) -> None:

@@ -22,7 +22,7 @@ class Walker(Slider):
 class Pausing:
     """From the first tick on, for two."""
 
-    discarded, seen = False, 0
+    discarded, interrupted, seen = False, False, 0
 
     @property
     def suspended(self):
