@@ -71,6 +71,10 @@ class RunFolder:
         return self.root / "summary.json"
 
     @property
+    def adaptation(self) -> Path:
+        return self.root / "adaptation.json"
+
+    @property
     def report(self) -> Path:
         return self.root / "report.html"
 

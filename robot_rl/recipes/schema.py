@@ -26,7 +26,7 @@ from robot_rl.policies.lerobot.checkpoint import Names, is_checkpoint, lerobot_p
 from robot_rl.policies.parts import FITTED, NO_ENCODER, ResidualConfig, blank_bundle
 from robot_rl.reporting.config import LogConfig
 from robot_rl.rl.config import EncoderConfig, LearnerConfig
-from robot_rl.sim.batched.config import PpoConfig
+from robot_rl.sim.batched.config import AdaptConfig, PpoConfig
 from robot_rl.transport.config import LinkConfig
 
 FORMAT = 1
@@ -161,6 +161,7 @@ class Recipe(msgspec.Struct, frozen=True):
     pretrain: PretrainConfig = PretrainConfig()
     worlds: Plugin = msgspec.field(default_factory=lambda: Plugin(""))
     ppo: PpoConfig = PpoConfig()
+    adapt: AdaptConfig = AdaptConfig()
     finetune: FinetuneConfig = FinetuneConfig()
     lerobot: LeRobotConfig = LeRobotConfig()
     serve: ServeConfig = ServeConfig()
