@@ -35,24 +35,39 @@ class BasePolicyClient:
         self.mode, horizon = _schedule(config, source.timing)
         self._scheduler = Scheduler(motion, self.mode, horizon, latency, config.quantisation)
         self._seen: deque[Observation] = deque(maxlen=source.timing.history + 1)
+        self._unasked: tuple[int, int, Query] | None = None
         self._warned = False
 
     @property
     def latency(self) -> int:
         return self._scheduler.latency
 
-    def next(self, tick: int, observation: Observation) -> Queued | None:
-        """Call once a tick. Asks for a chunk if it is time, and returns this tick's action, if any."""
+    def next(self, tick: int, observation: Observation, command_first: bool = False) -> Queued | None:
+        """Call once a tick. Asks for a chunk if it is time, and returns this tick's action, if any.
+
+        With `command_first`, an action that is already queued does not wait while frames are sent to the
+        policy. The caller then calls `ask` once the robot has its command.
+        """
         self._seen.extend([observation] * (1 if self._seen else self.source.timing.history + 1))
         self._take(tick)
         if request := self._scheduler.plan(tick, observation.state):
             lead, earlier = self._lead(request.lead), tuple(self._seen)[:-1]
             query = Query(observation, request.future_state, lead, earlier, request.committed, request.frozen)
-            self.source.request(tick, request.chunk, query)
+            self._unasked = tick, request.chunk, query
+            if command_first and (queued := self._scheduler.pop(tick)):
+                return queued
+            self.ask()
             self._take(tick)  # With no delay, in lockstep, it is due at once.
         return self._scheduler.pop(tick)
 
+    def ask(self) -> None:
+        """Make the request that `next` has put off, if any."""
+        if unasked := self._unasked:
+            self._unasked = None
+            self.source.request(*unasked)
+
     def flush(self) -> None:
+        self._unasked = None
         self._scheduler.flush()
         self._seen.clear()
 

@@ -160,6 +160,7 @@ class LearnerLink:
             self._episode, self.assessments = tick.episode, []
         if not (self._outbox or tick.index):
             self._clear_spool()
+        self._dispatch(_MOST_UNPACKED)  # First: a send would let the packer's thread in before the tick ends.
         self._packer.add(tick, images)
         self._dispatch(0 if self._lockstep else _MOST_UNPACKED)
 
@@ -169,7 +170,6 @@ class LearnerLink:
             self._await_reply()
         if not self._lockstep:
             self._receive()
-            self._dispatch(_MOST_UNPACKED)
         return self._done_episode == episode
 
     def catch_up(self) -> None:
@@ -214,9 +214,9 @@ class LearnerLink:
     def _post(self, frame: bytes) -> None:
         if not self._outbox and self._spooled > _SPOOL_BYTES:
             self._clear_spool()
+        self._outbox.add(frame)
         self._spool.append(frame)
         self._spooled += len(frame)
-        self._outbox.add(frame)
 
     def _clear_spool(self) -> None:
         self._spool.clear()

@@ -1,5 +1,7 @@
 """A query as it crosses the socket, and back again unchanged."""
 
+from typing import cast
+
 import numpy as np
 
 from robot_rl.core.errors import InputError
@@ -9,10 +11,8 @@ from robot_rl.transport.messages import ChunkRequest, PackedObservation
 
 
 def pack(chunk: int, query: Query) -> ChunkRequest:
-    moments = [
-        PackedObservation({name: image.tobytes() for name, image in seen.images.items()}, seen.state.tolist())
-        for seen in (*query.earlier, query.observation)
-    ]
+    """The request refers to the query's frames, and does not copy them."""
+    moments = [_packed(seen) for seen in (*query.earlier, query.observation)]
     committed = None if query.committed is None else query.committed.tolist()
     instruction, future = query.observation.instruction, query.future_state.tolist()
     return ChunkRequest(chunk, moments, instruction, future, query.lead, committed, query.frozen)
@@ -31,6 +31,11 @@ def unpack(request: ChunkRequest, spec: RobotSpec, timing: Timing) -> Query:
     *earlier, observation = (_observation(packed, request.instruction, spec) for packed in request.moments)
     future = np.array(request.future_state, np.float32)
     return Query(observation, future, request.lead, tuple(earlier), committed, request.frozen)
+
+
+def _packed(seen: Observation) -> PackedObservation:
+    pixels = {name: cast(bytes, image.ravel().data) for name, image in seen.images.items()}
+    return PackedObservation(pixels, seen.state.tolist())
 
 
 def _observation(packed: PackedObservation, instruction: str, spec: RobotSpec) -> Observation:

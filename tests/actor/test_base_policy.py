@@ -45,6 +45,22 @@ def test_history_is_the_ticks_before_and_starts_afresh_after_a_void():
     assert seen == [[0, 0, 0], [2, 3, 4], [6, 6, 6]]
 
 
+def test_a_request_is_put_off_only_while_an_action_is_queued_and_nothing_else_changes():
+    usual, queries = play(timing := Timing(horizon=6, trained_delay=2))
+    source, early = Chunks(2, (0.1, 0.0)), []
+    source.timing = timing
+    base = BasePolicyClient(ActorConfig(), MotionModel(SPEC), source, 2)
+    for tick, expected in enumerate(usual):
+        before = len(source.queries)
+        queued = base.next(tick, Observation(images(), floats(0, 0, 0), "go", tick), command_first=True)
+        early += [tick] * (len(source.queries) - before)
+        base.ask()
+        assert (queued and (queued.chunk, queued.asked)) == (expected and (expected.chunk, expected.asked))
+    assert early == [0]
+    assert len(queries) > 3
+    assert [q.observation.captured_at for q in source.queries] == [q.observation.captured_at for q in queries]
+
+
 @pytest.mark.parametrize(
     ("rtc", "quantisation", "cause"), [(False, 1, "flow policy"), (True, 2, "quantisation")]
 )
