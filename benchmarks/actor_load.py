@@ -5,6 +5,8 @@
 The robot and the operator play back RUN, one of `pick`, since rendering would take a core. A tick's work
 is from its waking to its next sleep. The actor has one core, and the learner and the VLA have the other.
 With `--share` the VLA runs on the actor's core, and a tick's time includes the VLA's turns on it.
+`cpu_p99_ms` is the processor time of that work, which other programs disturb less. `cpu_ms_a_tick` is the
+mean for the whole actor, with the threads that compress, spool and send.
 `stolen` is the share of the time for which a virtual machine's host kept the cores from it.
 """
 
@@ -96,6 +98,7 @@ def measure(run: Path, out: Path, minutes: float, share: bool = False) -> dict[s
 
 def timed_practice(recipe: Recipe, run: Path, minutes: float, share: bool = False) -> dict[str, float]:
     cores, works, behind, memory = sorted(os.sched_getaffinity(0)), [], [0], []
+    own, whole = [], []
     with ExitStack() as stack:
         os.sched_setaffinity(0, cores[1:2])
         learner = stack.enter_context(learner_process(recipe, run))
@@ -104,15 +107,17 @@ def timed_practice(recipe: Recipe, run: Path, minutes: float, share: bool = Fals
         os.sched_setaffinity(0, cores[:1])
         runtime = stack.enter_context(open_runtime(recipe, server))
         teleop = stack.enter_context(closing(recipe.teleop(runtime.robot)))
-        observe, sleep, woke = runtime.robot.observe, runtime.clock.sleep_until, 0.0
+        observe, sleep, woke = runtime.robot.observe, runtime.clock.sleep_until, (0.0, 0.0)
 
         def observing() -> Observation:
             nonlocal woke
-            woke = time.perf_counter()
+            woke = time.perf_counter(), time.thread_time()
             return observe()
 
         def sleeping(deadline: float) -> None:
-            works.append(1000 * (time.perf_counter() - woke))
+            works.append(1000 * (time.perf_counter() - woke[0]))
+            own.append(1000 * (time.thread_time() - woke[1]))
+            whole.append(1000 * time.process_time())
             if health := runtime.console.status.learner:
                 behind.append(health.unacknowledged)
             if len(works) % 30 == 1:
@@ -129,6 +134,8 @@ def timed_practice(recipe: Recipe, run: Path, minutes: float, share: bool = Fals
     return {
         **{"ticks": len(works), "late": late, "stolen": stolen},
         **{k: np.percentile(works, v).round(2) for k, v in shares.items()},
+        "cpu_p99_ms": np.percentile(own, 99).round(2),
+        "cpu_ms_a_tick": np.diff(whole).mean().round(2),
         "most_seconds_behind": round(max(behind) / runtime.view.spec.rate_hz, 2),
         **{f"mb_in_fifth_{i}": round(part.max()) for i, part in enumerate(np.array_split(memory, 5), 1)},
     }
