@@ -136,6 +136,10 @@ class ConsoleState:
         self.goal: Goal | None = None
         self.blind = False
         """Policies take turns, and the page must show nothing that tells them apart."""
+        self.done_threshold = 0.8
+        """The nearer to it the learned done's probability was, the less sure its verdict is."""
+        self.ended = False
+        """The robot is closed, and the job has only its result left to work out."""
         self.commands: deque[Command] = deque(maxlen=100)
         self.stopped = False
         self._heard: Heard | None = None
