@@ -4,6 +4,9 @@
 
 A person's Start ends each of the first two waits, and a wait that nobody needs is skipped. After the
 last episode a person has FINISHED, in which verdicts can still be changed. STOPPED is final.
+
+In unattended practice a person's Start in AWAITING_HANDOVER leaves the robot alone. It then waits for
+nobody, until the job calls for a person and that phase comes again.
 """
 
 from dataclasses import dataclass, replace
@@ -21,6 +24,7 @@ class Phase(Enum):
     AWAITING_VERDICT = auto()
     FINISHED = auto()
     STOPPED = auto()
+    AWAITING_HANDOVER = auto()
 
 
 class Button(Enum):
@@ -47,6 +51,10 @@ class Event(Enum):
     EPISODE_FAULTED = auto()
     JOB_DONE = auto()
     JOB_REOPENED = auto()
+    HANDOVER_WANTED = auto()
+    """The robot could practise alone, or go on doing so, once the operator has seen to the scene."""
+    OPERATOR_WANTED = auto()
+    """It may no longer practise alone."""
 
 
 _MOST_FAULTS = 3
@@ -69,6 +77,12 @@ class SessionState:
     """How the operator ended the present episode, or else the last one."""
     faults: int = 0
     """Episodes in a row that a fault has spoiled."""
+    alone: bool = False
+    """The operator has left the robot to unattended practice."""
+
+    @property
+    def person_present(self) -> bool:
+        return self.attended and not self.alone
 
     @property
     def in_episode(self) -> bool:
@@ -79,12 +93,13 @@ class SessionState:
         """Whether only the operator can make it go on."""
         if self.phase is Phase.AWAITING_VERDICT:
             return not (self.ending or self.stopping)
-        return self.phase in (Phase.AWAITING_RESET, Phase.AWAITING_START, Phase.FINISHED)
+        waits = Phase.AWAITING_RESET, Phase.AWAITING_START, Phase.AWAITING_HANDOVER, Phase.FINISHED
+        return self.phase in waits
 
     @property
     def gives_up(self) -> bool:
-        """Faults keep coming, and nobody is there to mend their cause."""
-        return self.faults >= _MOST_FAULTS and not self.attended
+        """Faults keep coming, and nobody is there to mend their cause, or to be called."""
+        return self.faults >= _MOST_FAULTS and not (self.attended or self.alone)
 
 
 def initial_state(attended: bool, simulated: bool, resumed: bool) -> SessionState:
@@ -100,6 +115,8 @@ def transition(state: SessionState, event: Button | Event) -> SessionState:
 
 def _pressed(state: SessionState, button: Button) -> SessionState:
     match button:
+        case Button.START if state.phase is Phase.AWAITING_HANDOVER:
+            return replace(state, phase=Phase.IDLE, paused=False, alone=True, may_reset=True, faults=0)
         case Button.START:
             following = {
                 Phase.AWAITING_RESET: Phase.RESETTING,
@@ -120,21 +137,31 @@ def _happened(state: SessionState, event: Event) -> SessionState:
             return replace(state, phase=Phase.RESETTING if state.may_reset else Phase.AWAITING_RESET)
         case Phase.RESETTING, Event.RESET_DONE:
             return replace(
-                state, phase=Phase.AWAITING_START if state.attended else Phase.RUNNING, ending=None
+                state, phase=Phase.AWAITING_START if state.person_present else Phase.RUNNING, ending=None
             )
         case (
             Phase.AWAITING_RESET | Phase.RESETTING | Phase.AWAITING_START | Phase.RUNNING,
             Event.EPISODE_WITHDRAWN,
         ):
             return replace(state, phase=Phase.IDLE)
-        case Phase.RUNNING, Event.VERDICT_WANTED if state.attended:
+        case Phase.RUNNING, Event.VERDICT_WANTED if state.person_present:
             return replace(state, phase=Phase.AWAITING_VERDICT)
         case Phase.RUNNING | Phase.AWAITING_VERDICT, Event.EPISODE_ENDED | Event.EPISODE_FAULTED:
             faults = state.faults + 1 if event is Event.EPISODE_FAULTED else 0
-            may_reset = state.simulated or not state.attended
+            may_reset = state.simulated or not state.person_present
             return replace(state, phase=Phase.IDLE, may_reset=may_reset, faults=faults)
         case Phase.IDLE, Event.JOB_DONE if state.attended:
-            return replace(state, phase=Phase.FINISHED)
+            return replace(_attended_again(state), phase=Phase.FINISHED)
+        case Phase.IDLE, Event.HANDOVER_WANTED if state.attended:
+            return replace(_attended_again(state), phase=Phase.AWAITING_HANDOVER)
+        case Phase.IDLE, Event.HANDOVER_WANTED:
+            return replace(state, alone=True, faults=0)
+        case Phase.IDLE | Phase.AWAITING_HANDOVER, Event.OPERATOR_WANTED:
+            return replace(_attended_again(state), phase=Phase.IDLE)
         case Phase.FINISHED, Event.JOB_REOPENED:
             return replace(state, phase=Phase.IDLE)
     return state
+
+
+def _attended_again(state: SessionState) -> SessionState:
+    return replace(state, alone=False, may_reset=state.simulated or (state.may_reset and not state.attended))

@@ -96,6 +96,10 @@ class Status(msgspec.Struct, frozen=True):
     """Why the episode is suspended, if it is."""
     prompt: str = ""
     alarm: str = ""
+    unattended: bool = False
+    """The robot starts, judges and resets its episodes by itself."""
+    call: str = ""
+    """Why unattended practice has stopped and calls for a person, if it does."""
     notice: str = ""
     """Why the last command was not followed."""
     instruction: str = ""

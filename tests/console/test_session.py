@@ -33,13 +33,19 @@ def begins_to_move(before, now):
 @many
 @given(steps(attended=st.just(True), simulated=st.just(False)))
 def test_beside_a_person_a_real_robot_begins_to_move_only_at_a_start(steps):
-    assert all(event is Button.START for event, states in steps if begins_to_move(*states))
+    for event, (before, now) in steps:
+        assert event is Button.START or before.alone or not begins_to_move(before, now)
+        if now.alone and not before.alone:
+            assert (before.phase, event) == (Phase.AWAITING_HANDOVER, Button.START)
 
 
 @many
 @given(steps(simulated=st.just(False), resumed=st.just(True)))
 def test_the_first_motion_of_a_resumed_real_robot_needs_a_start(steps):
-    assert [event for event, states in steps if begins_to_move(*states)][:1] in ([], [Button.START])
+    started = [
+        event is Button.START or (s[0].alone and s[0].attended) for event, s in steps if begins_to_move(*s)
+    ]
+    assert all(started[:1])
 
 
 @many
@@ -87,3 +93,12 @@ def test_three_faults_in_a_row_end_a_job_only_if_nobody_attends():
     assert after(script, *faulty * 3).gives_up
     assert not after(script, *faulty * 2, *sound, *faulty * 2).gives_up
     assert not after(person, *faulty * 3).gives_up
+
+
+def test_a_robot_that_is_left_alone_waits_for_nobody_until_it_has_called():
+    alone = after(initial_state(True, False, False), Event.HANDOVER_WANTED, Button.START)
+    episode = Event.EPISODE_WANTED, Event.RESET_DONE, Event.VERDICT_WANTED, Event.EPISODE_FAULTED
+    states = list(accumulate(episode * 3, transition, initial=alone))
+    assert not any(state.waiting or state.gives_up for state in states)
+    assert after(states[-1], Event.HANDOVER_WANTED, Event.EPISODE_WANTED).phase is Phase.AWAITING_HANDOVER
+    assert after(states[-1], Event.OPERATOR_WANTED, Event.EPISODE_WANTED).phase is Phase.AWAITING_RESET

@@ -49,6 +49,8 @@ function draw(snapshot) {
   // While the robot is driven, every key is a control.
   $("wording").readOnly = running && status.held !== "Paused";
   $("wording").placeholder = $("wording").readOnly ? "Pause to give another instruction" : "Another instruction, from the next episode";
+  note("call", status.call && `The robot needs a person: ${status.call}.`);
+  note("unattended", status.unattended ? "Unattended practice: the robot moves by itself. Keep out of its reach." : "");
   note("held", status.held);
   note("alarm", status.alarm && `${status.alarm}: take over?`);
   note("prompt", snapshot.setup ? "" : (PHASE_PROMPTS[status.phase] ?? status.prompt));
