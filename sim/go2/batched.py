@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from robot_rl.robots.go2 import DAMPING, RATE_HZ, STAND, STIFFNESS
+from robot_rl.robots.go2 import COLUMNS, DAMPING, RATE_HZ, STAND, STIFFNESS
 from robot_rl.robots.go2_state import Go2State, Readings, gravity_of
 from robot_rl.sim.batched.physics import open_physics
 from robot_rl.sim.go2.model import FOOT_RADIUS, build_go2
@@ -22,6 +22,8 @@ _NOISE = {
 }
 """How many numbers each reading has, and their standard deviation."""
 _START_HEIGHT = 0.335
+_SUNK = 0.001
+"""How far a foot that carries weight is in the floor, in metres."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,20 @@ class BatchedGo2:
         self.senses.reset(which)
         self.physics.forward(which)
 
+    def place(self, state: Tensor) -> None:
+        """Put each where its sensors would read this `state`, with its lowest foot on the floor."""
+        read, everyone = {name: state[:, part] for name, part in COLUMNS.items()}, torch.ones(len(state)) > 0
+        x, y, z = read["gravity"].unbind(1)
+        turn = torch.nn.functional.normalize(torch.stack([1 - z, -y, x, 0 * z], 1))
+        self.physics.reset(everyone)
+        self._qpos[:, 3:] = torch.cat([turn, read["position"]], 1)
+        velocity = _rotated(read["velocity"], turn[:, :1], turn[:, 1:])
+        self._qvel[:] = torch.cat([velocity, read["gyro"], read["speed"]], 1)
+        self._ctrl[:] = self.setpoint = read["setpoint"]
+        self.senses.reset()
+        self.physics.forward()
+        self._qpos[:, 2] -= self._feet[..., 2].amin(1) - FOOT_RADIUS + _SUNK
+
     def move(self, actions: Tensor) -> None:
         """One tick. A late command takes over part of the way through it."""
         for half in (0, 1):
@@ -105,14 +121,12 @@ class BatchedGo2:
         qpos, qvel, torque, feet = (
             field.to(torch.float32, copy=True) for field in (self._qpos, self._qvel, self._torque, self._feet)
         )
-        w, axis, velocity = qpos[:, 3:4], qpos[:, 4:7], qvel[:, :3]
-        twice = 2 * torch.linalg.cross(velocity, axis)
         feet[..., 2] -= FOOT_RADIUS
         orientation = qpos[:, 3:7] @ self._to_level
         return Truth(
             Readings(qpos[:, 7:], qvel[:, 6:], torque, qvel[:, 3:6], orientation),
             height=qpos[:, 2],
-            velocity=velocity + w * twice + torch.linalg.cross(twice, axis),
+            velocity=_rotated(qvel[:, :3], qpos[:, 3:4], -qpos[:, 4:7]),
             gravity=gravity_of(orientation),
             feet=feet,
         )
@@ -131,3 +145,9 @@ class BatchedGo2:
         return (
             2 * torch.rand(self.physics.count, *columns, generator=self.rng, device=self.physics.device) - 1
         )
+
+
+def _rotated(vector: Tensor, w: Tensor, axis: Tensor) -> Tensor:
+    """By the unit quaternion with those two parts."""
+    twice = 2 * torch.linalg.cross(axis, vector)
+    return vector + w * twice + torch.linalg.cross(axis, twice)
