@@ -117,6 +117,7 @@ class LeRobotRobot:
         speeds = [_of_joint(self._options.reset_speed, joint, _RESET_SPEED) for joint in joints]
         self._speeds = np.minimum(speeds, self._steps * self.spec.rate_hz)
         self._home: Array | None = None
+        self._marked: dict[str, float] = {}
         self._blocked, self._relaxes = False, follower.relaxes
         with ExitStack() as stack:
             self._cameras = stack.enter_context(closing(open_cameras(self._options.cameras, clock)))
@@ -142,13 +143,18 @@ class LeRobotRobot:
         found = self._look().positions
         if self._home is None:
             self._home = self._ordered(found | self._options.home)
-        home = self._home.copy()
+        home = self._ordered(dict(zip(self._names, self._home.tolist(), strict=True)) | self._marked)
         home[self._driven] = guard.goal(home[self._driven])
         short = self._ease(home, guard) > self._steps
         self._blocked = bool(short.any()) and self._look().engaged
         if self._blocked:
             _log.warning("the reset is blocked at %s", ", ".join(np.compress(short, self._names)))
             self._move(np.where(short, self._seen, self._goal))
+
+    def reset_to(self, state: Array | None) -> dict[str, Any]:
+        pose = () if state is None else zip(self.spec.state, state.tolist(), strict=True)
+        self._marked = {joint.name: min(max(round(at, 2), joint.low), joint.high) for joint, at in pose}
+        return {"home": self._options.home | self._marked} if self._marked else {}
 
     def observe(self) -> Observation:
         joints, (images, pictured_at) = self._look(), self._cameras.read()

@@ -5,7 +5,9 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import closing
+from typing import Any
 
+import msgspec
 import numpy as np
 
 from robot_rl.core.errors import LinkError
@@ -35,6 +37,7 @@ class Franka[Config: FrankaConfig](ABC):
     def __init__(self, config: Config, arm: Arm, cameras: CameraSource, clock: Clock) -> None:
         self.spec = config.spec(cameras.specs)
         self._config, self._arm, self._cameras, self._clock = config, arm, cameras, clock
+        self._given = config
         self._axes = len(self.spec.action) - (config.grip is None)
         self._target: Array | None = None
         """None whenever the arm is not ours to move: before the first reset, and after a fault."""
@@ -60,6 +63,11 @@ class Franka[Config: FrankaConfig](ABC):
             raise
         else:
             self._ended, self._failures = "", 0
+
+    def reset_to(self, state: Array | None) -> dict[str, Any]:
+        options = {} if state is None else {"start": [round(float(v), 4) for v in state[: self._axes]]}
+        self._config = self._given.read(msgspec.to_builtins(self._given) | options)
+        return options
 
     def observe(self) -> Observation:
         state, (images, captured_at) = self._watch(), self._cameras.read()

@@ -98,6 +98,17 @@ class Guarded(Protocol):
     def guarded_reset(self, seed: int, guard: ResetGuard) -> None: ...
 
 
+@runtime_checkable
+class Posable(Protocol):
+    """What a robot adds if `robot-rl setup` can mark the pose that its resets go to."""
+
+    def reset_to(self, state: Array | None) -> dict[str, Any]:
+        """Later resets go to the pose in `state`, or without one to where they went at first.
+
+        It moves nothing. Returns the robot options that have the same effect.
+        """
+
+
 class Policy(Protocol):
     """A frozen chunking policy, such as a VLA."""
 

@@ -260,7 +260,7 @@ class Recipe(msgspec.Struct, frozen=True):
                 "needs a static method describe(**options) that returns its RobotSpec"
             )
         spec = construct(f"{self.robot.name}.describe", options=self.robot.options)
-        return cropped_spec(spec, self.cameras.crops)
+        return cropped_spec(spec, self.cameras.crops, self.cameras.names)
 
 
 def find_bundle(source: str) -> Bundle:

@@ -98,7 +98,7 @@ def open_runtime(recipe: Recipe, server: str | None = None, *, policy: bool = Tr
         robot = stack.enter_context(closing(recipe.robot(clock)))
         if clock.lockstep and not isinstance(robot, Simulated):
             raise InputError('the lockstep clock is for simulated robots only; set clock = "realtime"')
-        spec = cropped_spec(robot.spec, recipe.cameras.crops)
+        spec = cropped_spec(robot.spec, recipe.cameras.crops, recipe.cameras.names)
         source: str | Policy = ""
         if bundle:
             require_match(bundle.spec, spec, "the bundle")
@@ -107,10 +107,11 @@ def open_runtime(recipe: Recipe, server: str | None = None, *, policy: bool = Tr
             source = server or stack.enter_context(serving(recipe))
         axes = ["forward", "left", "turn"] if isinstance(robot, Steered) else Jog(spec, 1.0).axes
         console = ConsoleState(spec.rate_hz, axes, recipe.actor.name)
+        console.done_threshold = recipe.done.threshold
         watchdog = None
         if not clock.lockstep:
             watchdog = stack.enter_context(closing(Watchdog(recipe.actor.patience, console.pause)))
-        view = CroppedRobot(robot, recipe.cameras.crops, watchdog)
+        view = CroppedRobot(robot, recipe.cameras.crops, watchdog, recipe.cameras.names)
         if recipe.console.enabled:
             _log.info("Console: %s", stack.enter_context(serve_console(console, recipe.console)))
         use_one_thread()

@@ -31,6 +31,8 @@ class Cell:
         self.spec, self._world = self.task.controls.spec(), world
         self._speeds = np.array([channel.high for channel in self.spec.action if channel.mode == "delta"])
         self.axes = len(self._speeds)
+        self.start: Array | None = None
+        """The tool's first pose, in place of the task's."""
         scene = build_panda()
         self.task.build(scene)
         self.model = model = scene.compile()
@@ -47,7 +49,7 @@ class Cell:
         self._enter(world)
         mujoco.mj_resetData(model, data)
         instruction, tool = self.task.reset(model, data, layout, world.spread)
-        grip = self.task.controls.grip
+        tool, grip = tool if self.start is None else self.start, self.task.controls.grip
         data.qpos[:7] = data.act[:] = data.ctrl[:7] = self.ik.solve(tool, HOME, iterations=20)
         data.qpos[7:9] = data.ctrl[7:9] = 0.04 if grip is None else grip / 2
         return instruction, np.array([*tool, 0.08] if grip is None else tool)

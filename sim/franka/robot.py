@@ -1,5 +1,6 @@
 """A simulated Franka Panda behind the `Robot` protocol."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +13,7 @@ from robot_rl.core.types import Array, Images, Observation
 from robot_rl.robots.franka import PIXELS
 from robot_rl.sim.cameras import SimCameras
 from robot_rl.sim.franka.cell import PICK, Cell
+from robot_rl.sim.poses import read_pose, written_pose
 
 _VIDEO_PIXELS = 160
 
@@ -20,23 +22,32 @@ class SimFranka:
     """Cartesian deltas and a gripper width in, as the task's `controls` say; cameras, pose and setpoints out.
 
     `world` is `twin`, or `nominal` for a fresh draw of the pretraining world each episode. Each
-    command advances the physics by one tick.
+    command advances the physics by one tick. `start` is the tool's first pose, in place of the task's.
     """
 
-    def __init__(self, clock: Clock, task: str = PICK, world: str = "twin") -> None:
+    def __init__(
+        self, clock: Clock, task: str = PICK, world: str = "twin", start: Sequence[float] = ()
+    ) -> None:
         self._clock, self._cell = clock, Cell(task, world)
         self.task, self.spec = self._cell.task, self._cell.spec
         self._cameras = SimCameras(self._cell.model, PIXELS)
+        self._axes = self.spec.state[: self._cell.axes]
+        self._cell.start = self._given = read_pose(start, self._axes)
         self.reset(0)
 
     @staticmethod
-    def describe(task: str = PICK, world: str = "twin") -> RobotSpec:
+    def describe(task: str = PICK, world: str = "twin", start: Sequence[float] = ()) -> RobotSpec:
         return load_class(task)().controls.spec()
 
     def reset(self, seed: int) -> None:
         self._instruction, self._setpoint = self._cell.lay_out(seed)
         mujoco.mj_forward(self._cell.model, self._cell.data)
         self._blundered = False
+
+    def reset_to(self, state: Array | None) -> dict[str, Any]:
+        pose = [] if state is None else written_pose(state, self._axes)
+        self._cell.start = read_pose(pose, self._axes) if pose else self._given
+        return {"start": pose} if pose else {}
 
     def observe(self) -> Observation:
         captured_at, data = self._clock.now(), self._cell.data

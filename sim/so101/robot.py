@@ -1,6 +1,8 @@
 """A simulated SO-101 behind the `Robot` protocol."""
 
+from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import msgspec
 import mujoco
@@ -13,6 +15,7 @@ from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Images, Observation
 from robot_rl.robots.so101 import INSTRUCTION, PIXELS, so101_spec
 from robot_rl.sim.cameras import SimCameras
+from robot_rl.sim.poses import read_pose, written_pose
 from robot_rl.sim.so101.model import SUBSTEPS, build_so101, from_radians, to_radians
 from robot_rl.sim.so101.task import Truth, add_task, lay_out, read_truth
 
@@ -28,18 +31,20 @@ class SimSO101:
     """Joint goals in, and measured joints and two cameras out, all as `LeRobotRobot` has them for an SO-101.
 
     `pixels` is the cameras' width and height. Each command advances the physics by one tick.
+    `start` is the joints' first pose, in place of `HOME`.
     """
 
-    def __init__(self, clock: Clock, pixels: tuple[int, int] = PIXELS) -> None:
+    def __init__(self, clock: Clock, pixels: tuple[int, int] = PIXELS, start: Sequence[float] = ()) -> None:
         self.spec, self._clock = self.describe(pixels), clock
         scene = build_so101()
         add_task(scene)
         self.model = scene.compile()
         self.data = mujoco.MjData(self.model)
+        self._start = self._given = read_pose(start, self.spec.state)
         self.reset(0)
 
     @staticmethod
-    def describe(pixels: tuple[int, int] = PIXELS) -> RobotSpec:
+    def describe(pixels: tuple[int, int] = PIXELS, start: Sequence[float] = ()) -> RobotSpec:
         try:
             return so101_spec(msgspec.convert(pixels, tuple[Size, Size]))
         except msgspec.ValidationError as error:
@@ -50,9 +55,15 @@ class SimSO101:
         mujoco.mj_resetData(self.model, data)
         lay_out(data, rng)
         home = HOME + rng.uniform(-_HOME_SPREAD, _HOME_SPREAD, len(HOME))
+        home = home if self._start is None else self._start
         data.qpos[:6] = data.act[:] = to_radians(home)
         for _ in range(_SETTLING_TICKS):
             self.command(home)
+
+    def reset_to(self, state: Array | None) -> dict[str, Any]:
+        pose = [] if state is None else written_pose(state, self.spec.state)
+        self._start = read_pose(pose, self.spec.state) if pose else self._given
+        return {"start": pose} if pose else {}
 
     def observe(self) -> Observation:
         captured_at = self._clock.now()
