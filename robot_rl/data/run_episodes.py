@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from robot_rl.core.errors import InputError
 from robot_rl.core.spec import RobotSpec
-from robot_rl.core.types import Images, Tick
+from robot_rl.core.types import Images, Judge, Tick
 from robot_rl.data.bundle import Bundle
 from robot_rl.data.frame_reader import FrameReader
 from robot_rl.data.lerobot.metadata import episode_name
@@ -30,6 +30,7 @@ class RunEpisode:
     demonstration: bool
     unassisted: bool
     """It succeeded with no help."""
+    judge: Judge
     _run: RunFolder = field(repr=False)
     _spec: RobotSpec = field(repr=False)
     _key: tuple[str, int] = field(repr=False)
@@ -109,6 +110,7 @@ def read_run(run: RunFolder) -> Run:
                         outcome.verdict,
                         outcome.demonstration,
                         outcome.unassisted_success,
+                        outcome.judge,
                         run,
                         spec,
                         key,
