@@ -164,6 +164,8 @@ class Actor:
             executed_at = self._send(episode, index, observation, step.safe, step.control, terminated)
             if step.safe.command is not None and not fault:
                 health.sent(observation.state, step.safe.command)
+            if policy_stack:
+                policy_stack.base.ask()
             if sink:
                 tick = self._record(episode, index, observation, step, executed_at, terminated, last)
                 sink.send(tick, observation.images)
@@ -190,7 +192,7 @@ class Actor:
         action = None if control == "hold" else given
         if policy_stack := self.policy_stack:
             if not fault:
-                queued = policy_stack.base.next(self._tick, observation)
+                queued = policy_stack.base.next(self._tick, observation, not self._clock.lockstep)
             controller = episode.controller or policy_stack.controller
             features = controller.features(observation)
             if queued and control == "policy":

@@ -183,7 +183,7 @@ class Client:
                 "use fewer or smaller camera frames"
             )
         try:
-            self._socket.send(frame, zmq.NOBLOCK)
+            self._socket.send(frame, zmq.NOBLOCK, copy=False)
         except zmq.Again:  # ZeroMQ has given the connection up, as the next `poll` will say.
             self._broken = True
 
