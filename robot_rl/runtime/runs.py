@@ -145,6 +145,8 @@ def sole_writer(run: RunFolder) -> Iterator[None]:
 @contextmanager
 def claim_run(run: RunFolder, recipe: Recipe) -> Iterator[None]:
     """Be the only writer of `run`, under `recipe`."""
+    if run.adaptation.exists():
+        raise InputError(f"{run.root} holds an adaptation; choose another --out, with --bundle {run.bundle}")
     with sole_writer(run):
         require_resumable(run, recipe)
         if not _holds(run.recipe, content := dump_recipe(recipe)):
