@@ -2,9 +2,10 @@
 <!-- The actor, for any recipe. The files of the robots include this one, and so take all of its arguments. -->
 <launch>
   <arg name="recipe" description="a built-in recipe's name, or a TOML file"/>
+  <arg name="mode" default="practice" description="practice, or deploy to run a finished bundle when a service is called"/>
   <arg name="bundle" default="" description="the starting policy, instead of the recipe's"/>
   <arg name="learner" default="" description="a running learner's address; without one, the actor starts its own"/>
-  <arg name="out" default="" description="the run's folder, for the actor's own learner; a run that is there goes on"/>
+  <arg name="out" default="" description="the run's folder, for the actor's own learner, or a deployment's recording; one that is there goes on"/>
   <arg name="server" default="" description="a running `robot-rl serve`; without one, the actor starts its own"/>
   <arg name="keys" default="" description="a folder from `robot-rl keys`, to reach another computer"/>
   <arg name="namespace" default="/" description="of the nodes, and of the robot's topics"/>
@@ -17,6 +18,7 @@
   <!-- No name: launch would give it to the driver's node too. The timeout lets the learner save. -->
   <node pkg="robot_rl" exec="actor" namespace="$(var namespace)" output="screen" on_exit="shutdown" sigterm_timeout="40">
     <param name="recipe" value="$(var recipe)" type="str"/>
+    <param name="mode" value="$(var mode)" type="str"/>
     <param name="bundle" value="$(var bundle)" type="str"/>
     <param name="learner" value="$(var learner)" type="str"/>
     <param name="out" value="$(var out)" type="str"/>

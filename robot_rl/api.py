@@ -26,15 +26,22 @@ from robot_rl.recipes.loader import load_recipe
 from robot_rl.robots.franka import Controls
 
 if TYPE_CHECKING:
+    from robot_rl.jobs.deploy import deploy, open_deployment
     from robot_rl.jobs.eval import evaluate
     from robot_rl.jobs.finetune import finetune
     from robot_rl.jobs.pretrain import pretrain
     from robot_rl.jobs.train import train
+    from robot_rl.runtime.deployed_policy import open_policy
+    from robot_rl.runtime.deployment import EpisodeResult
     from robot_rl.sim.batched.worlds import Seen, Step, Worlds
     from robot_rl.sim.pick import Pick, PickTruth
     from robot_rl.sim.task import Task
 
 _LATER = {
+    "deploy": "robot_rl.jobs.deploy",
+    "open_deployment": "robot_rl.jobs.deploy",
+    "open_policy": "robot_rl.runtime.deployed_policy",
+    "EpisodeResult": "robot_rl.runtime.deployment",
     "evaluate": "robot_rl.jobs.eval",
     "finetune": "robot_rl.jobs.finetune",
     "pretrain": "robot_rl.jobs.pretrain",
@@ -53,6 +60,7 @@ __all__ = [
     "Camera",
     "Clock",
     "Controls",
+    "EpisodeResult",
     "Guarded",
     "InputError",
     "LabelledEpisode",
@@ -81,11 +89,14 @@ __all__ = [
     "Timing",
     "Wiring",
     "Worlds",
+    "deploy",
     "describe_cameras",
     "evaluate",
     "finetune",
     "load_recipe",
     "open_cameras",
+    "open_deployment",
+    "open_policy",
     "pretrain",
     "train",
 ]

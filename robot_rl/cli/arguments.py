@@ -184,7 +184,14 @@ def _parser() -> _Parser:
     evaluate.add_argument(
         "--against", action=_Once, metavar="BUNDLE", help="another bundle, to take turns with"
     )
-    for client in (actor, evaluate, doctor):
+    deploy = command("deploy", "put a finished policy to work, with no learner", *_ON_THE_ROBOT[:-1])
+    deploy.add_argument("--episodes", type=int, default=1, help="default: 1")
+    deploy.add_argument("--instruction", default="", metavar="TEXT", help="default: the robot's own")
+    deploy.add_argument("--out", type=Path, metavar="DIR", help="record the episodes there, for train --data")
+    deploy.add_argument(
+        "--unattended", action="store_true", help="let a real robot reset and start without asking"
+    )
+    for client in (actor, evaluate, deploy, doctor):
         client.add_argument("--server", metavar=_ADDRESS, help="a running `serve` (default: start one)")
 
     keys = command("keys", "make the keys that join several machines", recipe=False)

@@ -119,6 +119,23 @@ def _eval(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
     announce(both, "\n".join(lines))
 
 
+def _deploy(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
+    from robot_rl.jobs.deploy import deploy
+
+    result = deploy(
+        recipe,
+        arguments.episodes,
+        arguments.instruction,
+        arguments.out,
+        arguments.server,
+        arguments.unattended,
+    )
+    sentence = f"The model ended {result.done} of {count_of(result.episodes, 'episode')} as done"
+    if result.done and result.confirmed is not None:
+        sentence += f", and the simulator agrees with {result.confirmed}"
+    announce(result, sentence + (f"\nRecording: {result.run}" if result.run else ""))
+
+
 def _score(result: "Evaluation") -> str:
     low, high = result.interval
     return (
@@ -203,6 +220,7 @@ _COMMANDS = {
     "setup": _setup,
     "doctor": _doctor,
     "eval": _eval,
+    "deploy": _deploy,
     "actor": _actor,
     "learner": _server,
     "serve": _server,

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from robot_rl.core.errors import InputError
 from robot_rl.data.run import RunFolder
 from robot_rl.hardware.ros.node import Node
+from robot_rl.ros import deployment
 from robot_rl.ros.console import RosConsole
 from robot_rl.ros.parameters import ActorParameters, read_parameters
 from robot_rl.runtime.practice import practise
@@ -20,6 +21,9 @@ _log = logging.getLogger(__name__)
 
 def run(node: Node) -> None:
     parameters = read_parameters(ActorParameters, node.parameters())
+    if parameters.mode == "deploy":
+        deployment.run(node, parameters)
+        return
     recipe, learner, store = parameters.load_recipe(), parameters.learner, None
     if parameters.out and not learner:
         recipe = resumed_recipe(RunFolder(Path(parameters.out).expanduser().resolve()), recipe)

@@ -17,6 +17,8 @@ TEXT, TRIGGER, VERDICT = "std_msgs/msg/String", "std_srvs/srv/Trigger", "std_srv
 _TRIGGERS: tuple[Verb, ...] = ("start", "pause", "reset", "discard", "undo", "stop")
 _LOOK, _HEARTBEAT = 0.05, 1.0
 """Seconds between looks for a new status, and between reports without one."""
+_LAST_SPINS = 4
+"""So that a call which the end of the job has cut short still gets its answer."""
 _log = logging.getLogger(__name__)
 
 
@@ -74,6 +76,8 @@ class RosConsole:
                 if due or (now - looked > _LOOK and status != shown):
                     self._status(data=msgspec.json.encode(status).decode())
                     shown, looked = status, now
+            for _ in range(_LAST_SPINS):
+                self._node.spin(_LOOK)
         finally:
             self._console.submit(
                 Command("stop")

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -12,6 +12,7 @@ from robot_rl.core.plugins import read_options
 from robot_rl.recipes.loader import load_recipe
 from robot_rl.recipes.schema import Recipe
 
+Mode = Literal["practice", "deploy"]
 _KEYS = {
     "bundle": "bundle",
     "keys": "link.keys",
@@ -43,6 +44,7 @@ class Parameters(msgspec.Struct, frozen=True, kw_only=True):
 class ActorParameters(Parameters, frozen=True, kw_only=True):
     """The actor node's launch arguments: its bundle, its peers and how to reach its robot."""
 
+    mode: Mode = "practice"
     bundle: str = ""
     keys: str = ""
     learner: str = ""
@@ -67,6 +69,7 @@ class TwinParameters(Parameters, frozen=True, kw_only=True):
 
     task: str = "robot_rl.sim.pick:Pick"
     scripted: bool = False
+    mode: Mode = "practice"
 
 
 def read_parameters[T: Parameters](kind: type[T], given: Mapping[str, Any]) -> T:

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import count
 from typing import Any
 
 import msgspec
@@ -12,6 +13,7 @@ import numpy as np
 
 from robot_rl.core.errors import InputError, unknown
 from robot_rl.core.plugins import load_class
+from robot_rl.core.seeds import episode_seed
 from robot_rl.core.spec import require_match
 from robot_rl.core.types import Array
 from robot_rl.data.frames import encode_frames
@@ -128,20 +130,36 @@ def _read_config(recipe: Recipe, task: str) -> wire.RosConfig | wire.RosJointCon
     return config
 
 
+def _offer_scenes(node: Node, recipe: Recipe, plant: Plant) -> None:
+    """Whoever rehearses a deployment calls these where a person would lay out the scene, and look at it."""
+    numbers = count()
+
+    def lay_out(_: Any) -> dict[str, Any]:
+        plant.lay_out(episode_seed("deployment", recipe.seed, next(numbers)))
+        return {"success": True, "message": plant.instruction}
+
+    node.serve("~/lay_out", TRIGGER, lay_out)
+    node.serve("~/succeeded", TRIGGER, lambda _: {"success": plant.succeeded()})
+
+
 def run(node: Node) -> None:
     parameters = read_parameters(TwinParameters, node.parameters())
     recipe = parameters.load_recipe()
-    if parameters.scripted and issubclass(load_class(recipe.robot.name), RosJointFranka):
+    practice = parameters.mode == "practice"
+    if practice and parameters.scripted and issubclass(load_class(recipe.robot.name), RosJointFranka):
         raise InputError("the scripted operator moves the tool, not the joints; launch with scripted:=false")
     twin = Twin(node, recipe, parameters.task)
-    operator = ScriptedRosOperator(node, recipe, twin.plant, parameters.scripted)
+    operator = ScriptedRosOperator(node, recipe, twin.plant, parameters.scripted) if practice else None
+    if not practice:
+        _offer_scenes(node, recipe, twin.plant)
     _log.info("The twin is publishing in %s", node.name.rpartition("/")[0] or "/")
     stepped = filmed = time.monotonic()
     while True:
         now = time.monotonic()
         twin.plant.advance(min(now - stepped, _LONGEST))
         twin.report_arm()
-        operator.attend(now, twin.targets)
+        if operator:
+            operator.attend(now, twin.targets)
         if now - filmed >= 0.5 / twin.plant.spec.rate_hz:
             twin.report_cameras()
             filmed = now

@@ -74,6 +74,12 @@ def test_the_frankas_files_take_its_joint_space_recipes(name, recipe):
         assert loaded.attended and loaded.describe_robot().action[0].name == "joint1"
 
 
+@pytest.mark.parametrize("name", ["franka", "go2", "sim"])
+def test_the_mode_reaches_every_node(name):
+    for node in launch(name, mode="deploy")[0]:
+        assert read_parameters(PARAMETERS[node.executable], node.parameters).mode == "deploy"
+
+
 def test_the_default_of_dry_run_does_not_undo_a_recipes():
     [node], _ = launch("franka", flags="--safety.dry-run true")
     assert read_parameters(ActorParameters, node.parameters).load_recipe().safety.dry_run
@@ -84,6 +90,7 @@ def test_the_default_of_dry_run_does_not_undo_a_recipes():
     [
         ({"recipe": "franka", "dryrun": True}, "did you mean 'dry_run'"),
         ({"recipe": "franka", "dry_run": "yes"}, "Expected `bool`"),
+        ({"recipe": "franka", "mode": "deplyo"}, "Invalid enum value 'deplyo'"),
         ({"recipe": ""}, "missing required field `recipe`"),
         ({"recipe": "franka", "flags": "--actor.name 'a"}, "No closing quotation"),
         ({"recipe": "franka", "flags": "--learner tcp://127.0.0.1:5"}, "launch arguments of their own"),
