@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from robot_rl.core.errors import InputError
+from robot_rl.data.adaptation import is_practice
 from robot_rl.data.run import RunFolder
 from robot_rl.hardware.ros.node import Node
 from robot_rl.ros import deployment
@@ -43,6 +44,12 @@ def run(node: Node) -> None:
             # No run should learn from episodes in which the robot ignored every command.
             out = stack.enter_context(TemporaryDirectory()) if dry_run else parameters.out
             folder = RunFolder(Path(out).expanduser().resolve())
+            if recipe.adapt.rounds and not (dry_run or is_practice(folder)):
+                from robot_rl.jobs.adapt import adapt  # It imports MuJoCo.
+
+                adapt(runtime, teleop, folder)
+                _log.info("Bundle: %s; report: %s", folder.bundle, folder.report)
+                return
             learner, store = stack.enter_context(learner_process(recipe, folder.root)), folder.store
         if dry_run:
             _log.info("A dry run: the robot gets no command, and nothing is kept")
