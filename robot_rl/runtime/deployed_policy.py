@@ -151,7 +151,7 @@ def open_policy(
     recipe, controller, bundle, learned = load_deployed(recipe)
     clock = LockstepClock() if recipe.clock == "lockstep" else RealtimeClock()
     robot = _CallersRobot(spec or replace(recipe, cameras=CamerasConfig()).describe_robot())
-    view = CroppedRobot(robot, recipe.cameras.crops)
+    view = CroppedRobot(robot, recipe.cameras.crops, None, recipe.cameras.names)
     require_match(bundle.spec, view.spec, "the bundle")
     if not clock.lockstep:
         require_names(bundle)
