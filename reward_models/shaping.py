@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from robot_rl.core.errors import InputError
 from robot_rl.core.spec import RobotSpec
@@ -52,3 +53,10 @@ class DoneGuard:
             axis=1
         )
         return np.convolve(sure, np.ones(self.frames))[: len(sure)] == self.frames
+
+    def held(self, probabilities: Array) -> float:
+        """The highest probability that `frames` consecutive frames all reach, or 0 if there are fewer."""
+        if len(probabilities) < self.frames:
+            return 0.0
+        least = sliding_window_view(np.nan_to_num(probabilities), self.frames).min(axis=1)
+        return float(least.max().clip(0, 1))

@@ -44,6 +44,10 @@ class _Seen:
     fingerprint: str = ""
     done_at: int | None = None
     done_now: bool = False
+    probability: float = 0.0
+    """Of done, at the last labelled tick."""
+    most: float | None = None
+    """The most that it has held for as many frames as the guard asks, while the episode ran."""
 
 
 class RewardLabeller:
@@ -112,9 +116,13 @@ class RewardLabeller:
     def done(self, key: EpisodeKey) -> bool:
         return self._seen[key].done_at is not None
 
+    def probability(self, key: EpisodeKey) -> float:
+        return self._seen[key].probability
+
     def with_done(self, outcome: Outcome) -> Outcome:
         """The outcome, with what the learned done said while the episode ran."""
         seen = self._seen.get((outcome.actor, outcome.episode))
+        outcome = msgspec.structs.replace(outcome, done_probability=seen.most if seen else None)
         if not seen or seen.done_at is None:
             return outcome
         long = outcome.ticks - seen.done_at > _EARLY_S * self._spec.rate_hz
@@ -137,27 +145,31 @@ class RewardLabeller:
         before = sorted(islice(earlier, self._guard.frames - 1))
         ticks = [*before, *range(first, len(seen.embeddings))]
         progress, sure = self.model.score(self._rows(seen.embeddings.array, ticks))
-        rows = np.array([episode.rows[index] for index in ticks])
+        rows, seen.probability = np.array([episode.rows[index] for index in ticks]), float(sure[-1])
         done: Array = np.zeros(len(ticks), bool)
         if (kept := rows != SKIPPED).any():
             done[kept] = self._guard(sure[kept], episode.states.array[ticks][kept])
             if not episode.outcome:
                 seen.done_now = bool(done[kept][-1])
+                seen.most = max(seen.most or 0.0, self._guard.held(sure[kept]))
                 if seen.done_at is None and done.any():
                     seen.done_at = ticks[int(done.argmax())]
-            elif whole and episode.outcome.verdict is not None:
-                done[kept] = _by_verdict(done[kept], episode.outcome.verdict)
+            elif whole and (verdict := episode.outcome.operator_verdict) is not None:
+                done[kept] = _by_verdict(done[kept], verdict)
         progress, done, rows, kept = (column[len(before) :] for column in (progress, done, rows, kept))
         self._buffer.replay.label(rows[kept], progress[kept], done[kept])
         scores = enumerate(zip(progress.tolist(), done.tolist(), strict=True), first)
         return [(*key, index, value, flag, self.version) for index, (value, flag) in scores]
 
     def judged(self) -> dict[EpisodeKey, Outcome]:
-        """The episodes that have a verdict and are embedded to their end."""
+        """The episodes that have an operator's verdict and are embedded to their end.
+
+        A model that learned from its own verdicts would only grow surer of its mistakes.
+        """
         return {
             key: outcome
             for key, episode in self._buffer.episodes.items()
-            if (outcome := episode.outcome) and outcome.verdict is not None and not outcome.discarded
+            if (outcome := episode.outcome) and outcome.operator_verdict is not None and not outcome.discarded
             if self.embedded(key) is not None
         }
 

@@ -95,8 +95,9 @@ class ActorRegistry:
         return list(self._outcomes.values())
 
     def latest(self) -> list[Outcome]:
-        """Enough of the newest outcomes for any record, oldest first."""
-        return list(islice(reversed(self._outcomes.values()), _LATEST))[::-1]
+        """Enough of the newest outcomes that an operator has judged for any record, oldest first."""
+        judged = (o for o in reversed(self._outcomes.values()) if o.operator_verdict is not None)
+        return list(islice(judged, _LATEST))[::-1]
 
     def recent(self) -> list[Outcome]:
         """The whole fleet's last practice episodes that have a verdict."""
@@ -126,5 +127,7 @@ def success(outcomes: list[Outcome]) -> float | None:
 
 
 def _recent(newest_first: Iterable[Outcome]) -> list[Outcome]:
-    judged = (o for o in newest_first if not (o.demonstration or o.discarded or o.verdict is None))
+    judged = (
+        o for o in newest_first if not (o.demonstration or o.discarded or o.backward or o.verdict is None)
+    )
     return list(islice(judged, RECENT))

@@ -174,6 +174,7 @@ class LearnerServer:
             learner.holds_up(peer.lockstep),
             learner.defaults.max_ticks,
             learner.defaults.limits,
+            None if taken.tick else self._registry.outcome(taken.key),
         )
 
     def _filed[Record: (Tick, Outcome)](self, peer: _Peer, record: Record) -> Record:

@@ -162,7 +162,8 @@ class Learner:
             return done, None
         observed, action, progress = self.buffer.replay.peek(row)
         q, disagreement = self.agent.q_stats(observed, action)
-        return done, Assessment(index, progress, q + self._reward.shaping * progress, disagreement)
+        value = q + self._reward.shaping * progress
+        return done, Assessment(index, progress, value, disagreement, self._labeller.probability(key))
 
     def take_outcome(self, outcome: Outcome, lockstep: bool) -> None:
         """In `lockstep` no robot waits, so no task is put off."""
@@ -178,11 +179,12 @@ class Learner:
         self._keep_embeddings(key := self._conclude(outcome))
         count = self.registry.episodes
         routine = (count - self.registry.demonstrations * bool(self._fitter)) % self._reward.refit_every == 0
+        # The model's own verdicts give the reward model nothing new, but an encoder has new frames.
+        routine &= not outcome.reset and (outcome.judge == "operator" or bool(self._fitter))
         if self._refitter.ready:
             # A fitted encoder's reward model is refitted often anyway, and only a false done cannot wait.
-            missed = (
-                outcome.verdict is not None and outcome.done_right != outcome.verdict and not self._fitter
-            )
+            verdict = outcome.operator_verdict
+            missed = verdict is not None and outcome.done_right != verdict and not self._fitter
             self._refitting.due |= routine or missed or outcome.false_done
             self._encoder_due |= routine
         if self._labeller and self._labeller.slow:
@@ -201,11 +203,12 @@ class Learner:
     def amend(self, outcome: Outcome, lockstep: bool) -> None:
         if not (earlier := self.registry.outcome((outcome.actor, outcome.episode))):
             raise InputError(f"episode {outcome.episode} has no outcome to amend")
-        if (outcome := replace(outcome, done_at=earlier.done_at, done_early=earlier.done_early)) != earlier:
+        own = {name: getattr(earlier, name) for name in ("done_at", "done_early", "done_probability")}
+        if (outcome := replace(outcome, **own)) != earlier:
             self.settle()
             self.writes.write(self._store.replace_outcome, outcome)
             self._conclude(outcome)
-            self._refitting.due |= self._refitter.ready
+            self._refitting.due |= self._refitter.ready and replace(outcome, call=earlier.call) != earlier
             self._run_due_tasks(lockstep)
 
     def work(self) -> bool:

@@ -37,7 +37,7 @@ def join(learner, recipe, **changes):
     return learner.respond(b"a", replace(message, **changes))
 
 
-def play(learner, episode, brightness, verdict, terminated=False, **fields):
+def play(learner, episode, brightness, verdict, terminated=False, judge="operator", **fields):
     demonstration = episode == 0
     fields |= {
         "episode": episode,
@@ -45,6 +45,6 @@ def play(learner, episode, brightness, verdict, terminated=False, **fields):
         "control": "human" if demonstration else "policy",
     }
     acks = [learner.respond(b"a", TickReport(make_tick(i, b, **fields))) for i, b in enumerate(brightness)]
-    outcome = Outcome("robot", episode, demonstration, len(acks) - 1, 0, terminated, verdict)
+    outcome = Outcome("robot", episode, demonstration, len(acks) - 1, 0, terminated, verdict, judge=judge)
     learner.respond(b"a", OutcomeReport(outcome))
     return [ack.done for ack in acks]

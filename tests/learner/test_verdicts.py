@@ -8,7 +8,7 @@ from robot_rl.data.bundle import Bundle
 from robot_rl.data.store import EpisodeStore
 from robot_rl.rl.targets import ReturnConfig
 from robot_rl.runtime.learner import open_learner
-from robot_rl.transport.messages import OutcomeReport, TickReport
+from robot_rl.transport.messages import Amendment, OutcomeReport, TickReport
 from tests.fakes import make_tick
 from tests.learner.fakes import join, play
 
@@ -80,3 +80,28 @@ def test_the_bundle_is_the_starting_one_if_the_tests_got_worse(recipe, tmp_path,
                 b"a", OutcomeReport(Outcome("robot", number, False, 0, 0, False, verdict, test=test))
             )
     assert ("residual" in Bundle.load(tmp_path / "run/bundle").parts) == improved
+
+
+def test_the_reward_model_learns_from_the_operators_verdict_and_not_from_its_own(learner, tmp_path):
+    for number in range(1, 12):
+        play(learner, number, [0, 200, 200], False, judge="model")
+    assert stored_done(tmp_path, 1) == [False, False, True]
+    assert play(learner, 12, [0, 200, 200], True, judge="model")[-1]
+    learner.respond(b"a", Amendment(Outcome("robot", 1, False, 2, 0, False, False)))
+    assert not any(stored_done(tmp_path, 1) + stored_done(tmp_path, 12))
+
+
+def test_the_dones_record_outlasts_a_night_of_its_own_verdicts(learner):
+    registry = learner.learner.registry
+    for number in range(1, 600):
+        registry.conclude(Outcome("robot", number, False, 2, 0, True, True, judge="model"))
+    assert [outcome.episode for outcome in registry.latest()] == [0]
+
+
+def test_the_actor_is_told_how_sure_the_model_was(learner):
+    for number, brightness, sure in ((1, [0, 200, 0, 200], 0), (2, [0, 200, 200, 0], 1)):
+        ticks = (make_tick(index, each, episode=number) for index, each in enumerate(brightness))
+        acks = [learner.respond(b"a", TickReport(tick)) for tick in ticks]
+        assert [ack.assessment.done for ack in acks] == [each / 200 for each in brightness]
+        ack = learner.respond(b"a", OutcomeReport(Outcome("robot", number, False, 3, 0, False, None)))
+        assert ack.outcome.done_probability == sure
