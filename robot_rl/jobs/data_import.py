@@ -58,8 +58,9 @@ def import_dataset(source: str, recipe: Recipe, out: Path, successes: bool = Fal
                 store.add_tick(*ticks, videos=videos)
                 helped = sum(tick.control == "human" for tick in ticks)
                 verdict = episode.success is not False if shown else episode.success
+                judge = episode.judge if isinstance(episode, RunEpisode) else "operator"
                 added += store.add_outcome(
-                    Outcome(actor, index, shown, len(ticks) - 1, helped, False, verdict)
+                    Outcome(actor, index, shown, len(ticks) - 1, helped, False, verdict, judge=judge)
                 )
                 taken.add(index)
             imported.append(episode)

@@ -39,7 +39,7 @@ class ActorRegistry:
             self._actors[actor].firsts.append(first)
         self.ticks = 0
         self.episodes = self.demonstrations = 0
-        """Those that are not discarded; of demonstrations, only the successful."""
+        """Those that are not discarded; of demonstrations, only those an operator calls a success."""
 
     def begin_connection(self, name: str) -> int:
         if _LATE in name:
@@ -88,7 +88,7 @@ class ActorRegistry:
             if each and not each.discarded:
                 self.episodes += sign
                 self._actors[each.actor].practised += sign * (not each.demonstration)
-                self.demonstrations += sign * (each.demonstration and bool(each.verdict))
+                self.demonstrations += sign * (each.demonstration and bool(each.operator_verdict))
         self._outcomes[key] = self._actors[outcome.actor].outcomes[outcome.episode] = outcome
 
     def all_outcomes(self) -> list[Outcome]:
