@@ -10,9 +10,10 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from robot_rl.core.errors import Stopped
+from robot_rl.core.errors import InputError, Stopped
 from robot_rl.core.protocols import Simulated, Teleop
 from robot_rl.core.records import tested, worse_than_start
+from robot_rl.data.adaptation import is_practice, read_adaptation
 from robot_rl.data.bundle import Bundle
 from robot_rl.data.defaults import Defaults
 from robot_rl.data.files import write_json
@@ -57,6 +58,8 @@ class Summary:
     late_ticks: int
     bundle: str
     report: str
+    findings: list[str] = dataclasses.field(default_factory=list)
+    """What the last round of adaptation found and decided, in sentences."""
 
 
 def train(recipe: Recipe, out: str | Path, data: Sequence[str | Path] = ()) -> Summary:
@@ -67,6 +70,10 @@ def train(recipe: Recipe, out: str | Path, data: Sequence[str | Path] = ()) -> S
     run, sources = RunFolder(Path(out).expanduser().resolve()), [str(source) for source in data]
     require_loggers(recipe)  # Demonstrations may come before the learner starts.
     given = resumed_recipe(run, recipe)
+    if given.adapt.rounds and not is_practice(run):
+        if sources:
+            raise InputError("adaptation takes no demonstrations; leave out --data, or give --adapt.rounds 0")
+        return _adapt(given, run)
     cloning = train_stages.clones(given, run)
     recipe = replace(given, bundle=str(run.base)) if cloning else given
     # With nothing to do before the learner starts, a recipe that it refuses gets one message and no plan.
@@ -129,6 +136,38 @@ def train_from_scratch(recipe: Recipe, out: Path) -> Summary:
     if not Bundle.exists(run.pretrained):
         pretrain(recipe, run.pretrained)
     return train(recipe, out)
+
+
+def _adapt(recipe: Recipe, run: RunFolder) -> Summary:
+    """The robot's own trial decides what is kept. The simulator's scores are only reported."""
+    from robot_rl.jobs.adapt import adapt, require_adaptable  # It imports MuJoCo.
+
+    require_adaptable(recipe, run)
+    before = _scored_before(run, recipe)
+    with open_runtime(recipe) as runtime, closing(recipe.teleop(runtime.robot)) as teleop:
+        late_ticks, best = adapt(runtime, teleop, run), Bundle.load(run.bundle)
+        if before is None:
+            before = _score(runtime, recipe.load_bundle(), run, "before")
+        after = _score(dataclasses.replace(runtime, policy=recipe.load_policy(best)), best, run, "after")
+    with closing(EpisodeStore(run.store)) as store:
+        outcomes, adaptation = store.outcomes(), read_adaptation(run)
+    summary = Summary(
+        success_before=before,
+        success_after=after,
+        tests=[],
+        kept_start=not any(each.kept for each in adaptation.rounds),
+        episodes=sum(outcome.counts for outcome in outcomes),
+        demonstrations=0,
+        robot_minutes=round(sum(outcome.ticks for outcome in outcomes) / (60 * best.spec.rate_hz), 2),
+        operator_minutes=0.0,
+        false_done_rate=0.0,
+        late_ticks=late_ticks,
+        bundle=str(run.bundle),
+        report=str(write_report(run)),
+        findings=adaptation.sentences(),
+    )
+    write_json(run.summary, summary)
+    return summary
 
 
 def _practise(
