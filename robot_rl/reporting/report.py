@@ -7,18 +7,19 @@ from contextlib import closing
 from pathlib import Path
 
 import jinja2
-import msgspec
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from robot_rl.core.errors import InputError
-from robot_rl.core.records import TESTS, done_quality, tested
+from robot_rl.core.records import TESTS, done_quality, judged_practice, tested
 from robot_rl.core.types import Outcome
 from robot_rl.data.files import write_atomically
 from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
-from robot_rl.reporting.terminal import RECENT
+from robot_rl.reporting.adaptation import write_adaptation_report
+from robot_rl.reporting.conclusion import conclusion, evaluations
+from robot_rl.reporting.figures import RECENT, attempts, practice
 from robot_rl.reporting.wording import count_of
 
 _CURVES = 8
@@ -29,18 +30,20 @@ def write_report(run: RunFolder) -> Path:
     """Works on a run that is finished, cut short or still going."""
     if not run.store.is_file():
         raise InputError(f"{run.root} is not a run: it has no {run.store.name}")
+    if run.adaptation.exists():
+        return write_adaptation_report(run)
     with closing(EpisodeStore(run.store)) as store:
-        outcomes = [outcome for outcome in store.outcomes() if not outcome.discarded]
-        practice = [outcome for outcome in outcomes if not outcome.demonstration]
-        charts = {"learning": _learning_chart(practice), "progress": _progress_chart(store, outcomes)}
-    kept_start = run.summary.exists() and msgspec.json.decode(run.summary.read_bytes()).get("kept_start")
+        outcomes = [outcome for outcome in store.outcomes() if outcome.counts and not outcome.backward]
+        charts = {
+            "learning": _learning_chart(practice(outcomes)),
+            "progress": _progress_chart(store, outcomes),
+        }
     stages = {
         when: {
-            "evaluation": msgspec.json.decode(run.evaluation(when).read_bytes()),
+            "evaluation": evaluation,
             "video": _base64(run.video(when).read_bytes()) if run.video(when).exists() else None,
         }
-        for when in ("before", "after")
-        if run.evaluation(when).exists()
+        for when, evaluation in evaluations(run).items()
     }
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     page = templates.get_template("report.html.jinja").render(
@@ -50,32 +53,28 @@ def write_report(run: RunFolder) -> Path:
         charts=charts,
         recent=RECENT,
         window=TESTS,
-        tests={"start": tested(practice, "start"), "latest": tested(practice, "latest")},
-        done=done_quality(practice),
-        kept_start=kept_start,
-        episodes=len(practice),
-        demonstrations=len(outcomes) - len(practice),
-        false_dones=sum(outcome.false_done for outcome in practice),
+        conclusion=conclusion(run),
+        done=done_quality(outcomes),
         recipe=run.recipe.read_text("utf-8-sig"),
     )
     write_atomically(run.report, page.encode())
     return run.report
 
 
-def _learning_chart(practice: Sequence[Outcome]) -> str:
+def _learning_chart(episodes: Sequence[Outcome]) -> str:
     figure, axes = _figure("practice episode", "share of episodes")
+    numbers = {id(outcome): number for number, outcome in enumerate(episodes, 1)}
+    tried = attempts(episodes)
     for label, colour, flags in (
-        ("unassisted success", "#1a7f37", [outcome.unassisted_success for outcome in practice]),
-        ("success, with help if needed", "#0969da", [bool(outcome.verdict) for outcome in practice]),
-        ("operator took over", "#bc4c00", [outcome.human_ticks > 0 for outcome in practice]),
+        ("unassisted success", "#1a7f37", [outcome.unassisted_success for outcome in tried]),
+        ("success, with help if needed", "#0969da", [bool(outcome.verdict) for outcome in tried]),
+        ("takeovers", "#bc4c00", [outcome.human_ticks > 0 for outcome in tried]),
     ):
-        counts = range(1, len(flags) + 1)
-        axes.plot(
-            counts, [np.mean(flags[max(0, end - RECENT) : end]) for end in counts], label=label, color=colour
-        )
-    if ends := [end for end, outcome in enumerate(practice, 1) if outcome.test == "latest"]:
-        rates = [np.mean(tested(practice[:end], "latest") or [False]) for end in ends]
-        axes.plot(ends, rates, "o-", label="alone, in tests", color="#1f2328")
+        shares = [np.mean(flags[max(0, end - RECENT) : end]) for end in range(1, len(flags) + 1)]
+        axes.plot([numbers[id(outcome)] for outcome in tried], shares, label=label, color=colour)
+    if tests := [outcome for outcome in judged_practice(episodes) if outcome.test == "latest"]:
+        rates = [np.mean(tested(tests[:end], "latest")) for end in range(1, len(tests) + 1)]
+        axes.plot([numbers[id(test)] for test in tests], rates, "o-", label="tests", color="#1f2328")
     return _svg(figure)
 
 
@@ -96,6 +95,7 @@ def _figure(x: str, y: str) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(9, 3.2), layout="constrained")
     axes = figure.add_subplot(xlabel=x, ylabel=y, ylim=(-0.03, 1.03))
     axes.spines[["top", "right"]].set_visible(False)
+    axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     axes.grid(alpha=0.2)
     return figure, axes
 

@@ -6,11 +6,8 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from robot_rl.core.records import tested
 from robot_rl.core.types import Outcome
-
-RECENT = 20
-"""Episodes in a running success rate."""
+from robot_rl.reporting.figures import figures
 
 
 @contextmanager
@@ -33,11 +30,11 @@ def progress(title: str, total: int) -> Iterator[Callable[[int, str], None]]:
 
 
 def practice_status(outcomes: Sequence[Outcome], weights: int) -> str:
-    recent = [outcome for outcome in outcomes if not (outcome.demonstration or outcome.test)][-RECENT:]
-    alone = sum(outcome.unassisted_success for outcome in recent) / max(1, len(recent))
-    helped = sum(outcome.human_ticks > 0 for outcome in recent) / max(1, len(recent))
-    false_dones = sum(outcome.false_done for outcome in outcomes)
-    tests = tested(outcomes, "latest")
-    return f"tests passed {sum(tests)}/{len(tests)}, " * bool(tests) + (
-        f"unassisted {alone:.0%}, takeovers {helped:.0%}, false dones {false_dones}, weights v{weights}"
-    )
+    now = figures(outcomes)
+    parts = [
+        f"tests passed {sum(now.tests)}/{len(now.tests)}" * bool(now.tests),
+        f"unassisted {now.unassisted}, takeovers {now.takeovers}" * bool(now.episodes),
+        f"{now.by_model} of {now.episodes} judged by the model" * bool(now.by_model),
+        f"false dones {now.false_dones}, weights v{weights}",
+    ]
+    return ", ".join(filter(None, parts))
