@@ -40,7 +40,7 @@ class TeleopMessage(msgspec.Struct, frozen=True, tag="hand"):
 
 Verb = Literal[
     "start", "pause", "reset", "stop", "success", "failure", "discard", "undo", "instruction",
-    "crop", "mark", "unmark", "reference",
+    "crop", "uncrop", "name", "mark", "unmark", "pose", "reference", "revert",
 ]  # fmt: skip
 
 
@@ -53,6 +53,10 @@ class Command(msgspec.Struct, frozen=True, tag="order"):
     text: Annotated[str, msgspec.Meta(max_length=500)] = ""
     """The instruction, or the camera of a crop."""
     box: tuple[int, int, int, int] | None = None
+    actor: str = ""
+    """Whose episode it is, in the review of a whole run."""
+    names: dict[str, str] = {}
+    """For cameras, by the driver's names."""
 
 
 class LearnerHealth(msgspec.Struct, frozen=True):
@@ -66,12 +70,19 @@ class LearnerHealth(msgspec.Struct, frozen=True):
 
 
 class Setup(msgspec.Struct, frozen=True):
-    """The crops and the workspace box that `robot-rl setup` has saved so far, for the console to show."""
+    """What `robot-rl setup` has saved so far, for the console to show. Cameras go by the driver's names."""
 
+    names: dict[str, str]
     crops: dict[str, tuple[int, int, int, int]]
     workspace: dict[str, tuple[float, float]]
     marks: int
+    pose: str | None
+    """Where resets go, or None if that cannot be marked on this robot."""
+    outside: list[str]
+    """The axes on which the marked pose lies outside the workspace."""
     references: bool
+    changes: int
+    """How many can be undone."""
     file: str
 
 
@@ -87,7 +98,7 @@ class Status(msgspec.Struct, frozen=True):
     """A snapshot of the session for the operator: its phase, who drives, and what needs attention."""
 
     job: str = ""
-    phase: Literal["loading", "waiting", "running", "verdict", "finished"] = "loading"
+    phase: Literal["loading", "waiting", "running", "verdict", "finished", "review"] = "loading"
     episode: int | None = None
     demonstration: bool = False
     tick: int = 0

@@ -32,6 +32,7 @@ class Recorded:
     """Successful ones, in all."""
     failed: int
     discarded: int
+    """With those that Reset or Stop ended before a verdict."""
     run: str
 
 
@@ -64,11 +65,12 @@ def record_on(runtime: RobotRuntime, teleop: Teleop, episodes: int, run: RunFold
             def good() -> int:
                 return sum(bool(outcome.verdict) and not outcome.discarded for outcome in outcomes.values())
 
-            while session.more(lambda: good() < episodes):
+            unfinished = runtime.console.short_of(episodes, "demonstration", good)
+            while session.more(unfinished):
                 demonstration(runtime, session, actor, next(numbers))
                 show(good(), "")
         finish_videos(run, runtime.view.spec)
-    discarded = sum(outcome.discarded for outcome in outcomes.values())
+    discarded = sum(not outcome.counts for outcome in outcomes.values())
     return Recorded(good(), len(outcomes) - good() - discarded, discarded, str(run.root))
 
 

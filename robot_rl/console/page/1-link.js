@@ -35,14 +35,24 @@ function connect() {
     heardAt = performance.now();
     roundTrip = heardAt - askedAt;
     latest = JSON.parse(data);
-    setTimeout(look, Math.max(0, SNAPSHOT_MS - roundTrip));
+    if (latest.result) socket.close();
+    else setTimeout(look, Math.max(0, SNAPSHOT_MS - roundTrip));
     draw(latest);
   };
-  socket.onclose = () => setTimeout(connect, 1000);
+  socket.onclose = () => latest?.result || setTimeout(connect, 1000);
 }
 
 function element(tag, text = "", className = "") {
   return Object.assign(document.createElement(tag), { textContent: text, className });
+}
+
+function countOf(number, noun) {
+  return `${number} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+function note(id, text) {
+  if ($(id).textContent !== text) $(id).textContent = text; // A screen reader would say it again.
+  $(id).hidden = !text;
 }
 
 function showFrames(holder, frames, suffix = "") {

@@ -10,6 +10,9 @@ const DEAD_ZONE = 0.15;
 const HEARTBEAT_MS = 25;
 const AGAIN_MS = 1000; // A second Esc this soon was meant for what the first has closed.
 const down = new Set();
+const VERDICTS = ["success", "failure", "discard"];
+const STILL = ["Paused", "Waiting for you to drive"];
+let layout = null;
 let padWas = [];
 let engaged = false;
 let escapedAt = -Infinity;
@@ -22,7 +25,7 @@ function keyboardHand() {
 function padHand(pad) {
   const held = (button) => Number(pad.buttons[button]?.pressed ?? false);
   const stick = (axis) => -Math.sign(pad.axes[axis]) * Math.max(0, Math.abs(pad.axes[axis]) - DEAD_ZONE) / (1 - DEAD_ZONE);
-  for (const [button, verb] of Object.entries(PAD_ORDERS)) if (held(button) && !padWas[button]) order(verb);
+  for (const [button, verb] of Object.entries(PAD_ORDERS)) if (held(button) && !padWas[button]) press(verb);
   padWas = pad.buttons.map((button) => button.pressed);
   const axes = [stick(1), stick(0), stick(3), held(15) - held(14), held(12) - held(13), stick(2)];
   return held(PAD_TAKEOVER) ? { axes, grip: held(6) - held(7) } : null;
@@ -34,6 +37,7 @@ function report() {
   if (!pad && padWas[PAD_TAKEOVER]) return lose();
   const byPad = pad && document.hasFocus() ? padHand(pad) : null;
   const hand = keyboardHand() ?? byPad;
+  if (hand && !engaged && mayDrive()) $("replay").close(); // It hides the cameras.
   if (hand || engaged) send({ type: "hand", engaged: Boolean(hand), seen: latest?.stamp ?? 0, ...hand });
   engaged = Boolean(hand);
 }
@@ -55,30 +59,51 @@ function orderOf({ key, code }) {
 
 // A robot that is resetting, or has not been heard from, may be moving too.
 function mayMove() {
-  return !latest || performance.now() - heardAt > STALE_MS || ["running", "loading"].includes(latest.status.phase);
+  if (!latest || performance.now() - heardAt > STALE_MS) return true;
+  const { phase, held } = latest.status;
+  return phase === "loading" || (phase === "running" && !STILL.includes(held));
+}
+
+function mayDrive() {
+  return latest?.status.phase === "running";
+}
+
+// A key or a gamepad's button does only what a button on the screen would.
+function press(verb) {
+  if (verb === "pause" || verb === "stop") return order(verb);
+  if (latest?.setup) return VERDICTS.includes(verb) || order(verb === "undo" ? "revert" : verb);
+  if (!$("replay").open) return order(verb);
+  if (mayMove()) return;
+  if (VERDICTS.includes(verb)) rule(verb);
+  else if (verb === "undo") order(verb);
 }
 
 function escape(event) {
-  const busy = $("replay").open || document.activeElement === $("wording");
+  const busy = $("replay").open || isTextBox(document.activeElement);
   if (mayMove() || !(busy || event.repeat || performance.now() - escapedAt < AGAIN_MS)) return order("stop");
   escapedAt = performance.now();
   $("replay").close();
-  $("wording").blur();
+  document.activeElement.blur();
+}
+
+function isTextBox(target) {
+  return target.tagName === "INPUT" && target.type === "text";
 }
 
 addEventListener("keydown", (event) => {
+  if (latest?.ended) return;
   if (event.key === "Escape" || event.code === "Escape") return escape(event);
-  const inBox = event.target === $("wording");
-  if ((inBox && !$("wording").readOnly) || event.ctrlKey || event.metaKey || event.altKey) return;
+  const inBox = isTextBox(event.target);
+  if ((inBox && !event.target.readOnly) || event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.code === "Space") event.preventDefault();
   if (event.repeat) return;
   down.add(event.code);
   report();
   const verb = orderOf(event);
   const pressesButton = event.key === "Enter" && event.target.tagName === "BUTTON";
-  if (verb === "pause" || (verb && !pressesButton && !inBox && !$("replay").open)) {
+  if (verb === "pause" || (verb && !pressesButton && !inBox)) {
     event.preventDefault();
-    order(verb);
+    press(verb);
   }
 });
 addEventListener("keyup", (event) => {
@@ -101,8 +126,16 @@ $("instruct").onsubmit = (event) => {
   document.activeElement.blur();
 };
 
+// Where the browser knows the layout, keys are named as they are printed.
+function useLayout(map) {
+  layout = map;
+  const driving = [...AXES.flat(), OPEN, CLOSE].map((code) => map.get(code));
+  for (const hint of document.querySelectorAll("kbd")) hint.hidden = driving.includes(hint.textContent.toLowerCase());
+}
+navigator.keyboard?.getLayoutMap().then(useLayout, () => {});
+
 function describeKeys(axes) {
-  const name = (code) => code.replace("Key", "").replace("Comma", ",");
+  const name = (code) => layout?.get(code)?.toUpperCase() ?? code.replace("Key", "").replace("Comma", ",");
   const moves = axes.slice(0, AXES.length).map((axis, i) => `${AXES[i].map(name).join("/")} ${axis}`);
-  return ["Hold Space, or a gamepad's right bumper, to take over", ...moves, "F/G open/close"].join(" · ");
+  return ["Hold Space, or a gamepad's right bumper, to take over", ...moves, `${name(OPEN)}/${name(CLOSE)} open/close`].join(" · ");
 }

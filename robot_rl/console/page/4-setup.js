@@ -1,5 +1,6 @@
-// Set-up: dragging a crop, and what has been saved.
+// Set-up: naming cameras, dragging a crop, and what has been saved.
 
+const SLIP_PX = 20; // A drag that is no wider or no taller than this was a click.
 let dragging = null;
 
 function pixelAt(image, event) {
@@ -14,28 +15,57 @@ function pixelAt(image, event) {
 $("cameras").onpointerdown = (event) => {
   const image = event.target;
   if (!latest?.setup || !image.naturalWidth) return;
-  dragging = { image, size: [image.naturalWidth, image.naturalHeight] };
+  dragging = { image, size: [image.naturalWidth, image.naturalHeight], x: event.clientX, y: event.clientY };
   dragging.from = pixelAt(image, event);
   image.setPointerCapture(event.pointerId);
 };
 $("cameras").onpointermove = (event) => {
   if (!dragging) return;
   const [[a, b], [c, d]] = [dragging.from, pixelAt(dragging.image, event)];
-  dragging.box = [Math.min(a, c), Math.min(b, d), Math.max(a, c), Math.max(b, d)];
+  const meant = Math.min(Math.abs(event.clientX - dragging.x), Math.abs(event.clientY - dragging.y)) > SLIP_PX;
+  dragging.box = meant && [Math.min(a, c), Math.min(b, d), Math.max(a, c), Math.max(b, d)];
 };
 $("cameras").onpointerup = () => {
   if (dragging?.box) order("crop", { text: dragging.image.alt, box: dragging.box });
   dragging = null;
 };
-$("uncrop").onclick = () => Object.keys(latest.setup.crops).forEach((text) => order("crop", { text }));
+$("cameras").onpointercancel = () => (dragging = null);
+$("naming").onsubmit = (event) => {
+  event.preventDefault();
+  const boxes = [...$("names").querySelectorAll("input")];
+  order("name", { names: Object.fromEntries(boxes.map((box) => [box.name, box.value.trim()])) });
+  document.activeElement.blur();
+};
+
+function drawNames(names) {
+  if ($("names").dataset.key !== JSON.stringify(names)) {
+    $("names").dataset.key = JSON.stringify(names);
+    $("names").replaceChildren(
+      ...Object.entries(names).map(([own, name], i) => {
+        const label = element("label", `Camera ${i + 1}`);
+        label.append(Object.assign(element("input"), { name: own, value: name, maxLength: 64, autocomplete: "off" }));
+        return label;
+      }),
+    );
+  }
+  for (const box of $("names").querySelectorAll("input")) {
+    box.readOnly = mayMove();
+    box.title = box.readOnly ? "Pause to type a name" : "";
+  }
+}
 
 function drawSetup(setup) {
   $("setup").hidden = !setup;
-  document.body.classList.toggle("cropping", Boolean(setup));
-  for (const part of document.querySelectorAll(".judge, #instruct")) part.hidden = Boolean(setup);
   if (!setup) return;
+  drawNames(setup.names);
+  $("pose").hidden = setup.pose === null;
+  $("posing").textContent = setup.pose === null
+    ? "This robot's driver chooses its own reset pose."
+    : "Drive to where episodes should begin. Reset then goes there.";
+  $("revert").disabled = !setup.changes;
   for (const figure of $("cameras").children) {
     const image = figure.firstChild;
+    figure.children[1].textContent = `${Object.keys(setup.names).indexOf(image.alt) + 1} · ${setup.names[image.alt]}`;
     if (!image.naturalWidth) continue;
     figure.querySelector(".crop")?.remove();
     const box = (dragging?.image === image && dragging.box) || setup.crops[image.alt];
@@ -47,7 +77,8 @@ function drawSetup(setup) {
   showList($("cell"), [
     ["Marks", setup.marks],
     ...Object.entries(setup.workspace).map(([axis, [low, high]]) => [axis, `${low} to ${high}`]),
-    ...Object.entries(setup.crops).map(([camera, box]) => [`Crop of ${camera}`, box.join(", ")]),
+    ...Object.entries(setup.crops).map(([camera, box]) => [`Crop of ${setup.names[camera]}`, box.join(", ")]),
+    ["Reset pose", (setup.pose ?? "the driver's own") + (setup.outside.length ? `: outside the workspace in ${setup.outside.join(", ")}` : ""), setup.outside.length],
     ["References", setup.references ? "saved" : "none"],
     ["Saved in", setup.file],
   ]);
