@@ -20,7 +20,8 @@ class ScriptedOperator:
 
     It takes over when the task has come no nearer for `patience_ticks`, drives for
     `correction_ticks` and lets go, at most `corrections` times an episode. Its hand has `noise`, as
-    a share of full speed, that drifts from tick to tick.
+    a share of full speed, that drifts from tick to tick. In unattended practice it answers so many `calls`
+    for a person, by laying the scene out again.
     """
 
     def __init__(
@@ -31,6 +32,7 @@ class ScriptedOperator:
         patience_ticks: int = 2,
         correction_ticks: int = 5,
         corrections: int = 2,
+        calls: int = 0,
     ) -> None:
         if not isinstance(robot, SimFranka):
             raise InputError(
@@ -39,6 +41,7 @@ class ScriptedOperator:
         self._robot, self._task, self._normaliser = robot, robot.task, Normaliser(robot.spec)
         self._reaction, self._patience = reaction_ticks, patience_ticks
         self._correction_ticks, self._corrections = correction_ticks, corrections
+        self._calls_left = calls
         self._noise = noise * np.array([channel.mode == "delta" for channel in robot.spec.action])
 
     def begin(self, seed: int, demonstrate: bool) -> None:
@@ -61,6 +64,10 @@ class ScriptedOperator:
 
     def verdict(self) -> bool:
         return self._robot.succeeded()
+
+    def answers_call(self) -> bool:
+        self._calls_left -= 1
+        return self._calls_left >= 0
 
     def close(self) -> None:
         pass

@@ -77,3 +77,12 @@ class Episode:
     """These two replace the actor's own."""
     reset: bool = True
     """Without one, the episode begins where the robot stands."""
+    guide: Callable[[Array, Array | None], Array | None] | None = None
+    """It drives in the policy's place to put the scene back, until it gives None or a takeover has ended.
+
+    It gets the state, and the command that would hold the robot.
+    """
+    backward: str = ""
+    """The instruction, if the episode is to undo the task."""
+    conclude: Callable[[Outcome], Outcome] = lambda outcome: outcome
+    """Has the last word on the outcome, before the sink gets it."""

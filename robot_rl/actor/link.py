@@ -183,6 +183,15 @@ class LearnerLink:
         if not self._outbox:
             self._clear_spool()
 
+    def as_stored(self, outcome: Outcome) -> Outcome:
+        """The `outcome` that was just finished, with what the learned done said, if the learner has told."""
+        stored = self._ack.outcome
+        return (
+            stored
+            if stored and (stored.actor, stored.episode) == (outcome.actor, outcome.episode)
+            else outcome
+        )
+
     def amend(self, outcome: Outcome) -> None:
         self._report(Amendment(outcome))
 

@@ -73,13 +73,14 @@ class Actor:
         """Run one episode. However it ends, the last command that the robot gets is a hold."""
         if episode.reset:
             self.reset(episode.seed, episode.supervisor.stopped if episode.supervisor else lambda: False)
-        self._safety.reset()
+        if episode.reset or not (episode.guide or episode.backward):  # These two keep the last grip.
+            self._safety.reset()
         self._flush()
         if episode.teleop:
             episode.teleop.begin(episode.seed, episode.demonstration)
         health = EpisodeHealth(self._robot.spec, episode.demonstration and not self._dry_run)
         try:
-            controls, terminated, operator_ended = self._loop(episode, health)
+            controls, terminated, operator_ended, state = self._loop(episode, health)
         except BaseException:
             self._command(self._safety.hold)
             raise
@@ -97,12 +98,16 @@ class Actor:
             terminated=terminated,
             verdict=verdict,
             guided_ticks=controls["guide"],
-            discarded=bool(fault or (episode.supervisor and episode.supervisor.discarded)),
+            discarded=bool(fault or episode.guide or (episode.supervisor and episode.supervisor.discarded)),
             test=episode.test,
             operator_ended=operator_ended,
             interrupted=verdict is None and bool(episode.supervisor and episode.supervisor.interrupted),
             fault=fault,
+            reset=episode.guide is not None,
+            backward=bool(episode.backward),
+            final_state=state.tolist() if np.isfinite(state).all() else [],
         )
+        outcome = episode.conclude(outcome)
         if episode.sink:
             episode.sink.finish(outcome)
         return outcome
@@ -129,8 +134,8 @@ class Actor:
         stalled = "stalled" * (now - since > self._longest_tick)
         return observation, fault or self._safety.fault(observation, now) or stalled, cause, now
 
-    def _loop(self, episode: Episode, health: EpisodeHealth) -> tuple[Counter[Control], bool, bool]:
-        """Who drove how often, whether the learned done ended it, and whether the operator did."""
+    def _loop(self, episode: Episode, health: EpisodeHealth) -> tuple[Counter[Control], bool, bool, Array]:
+        """Who drove how often, whether the learned done ended it or the operator did, and the last state."""
         sink, rng, policy_stack = episode.sink, np.random.default_rng([episode.seed, 2]), self.policy_stack
         noise = (
             policy_stack.controller.noise(policy_stack.limits.noise, rng)
@@ -154,10 +159,17 @@ class Actor:
             health.note(now - before, "" if observation.ended else fault, cause)
             ending |= bool(health.spoiled)
             given, control = _override(episode, index, operator, controls)
+            if episode.guide and given is None and not fault:
+                given = None if controls["human"] else episode.guide(observation.state, self._safety.hold)
+                control, ending = "guide", ending or given is None
             if overridden and given is None:
                 self._flush()  # Until now the chunks ran in shadow, as the learner's base actions.
             overridden = given is not None
-            terminated = sink is not None and sink.done(episode.number) and not episode.demonstration
+            terminated = (
+                sink is not None
+                and sink.done(episode.number)
+                and not (episode.demonstration or episode.guide)
+            )
             last = episode.stop() or terminated or ending or index >= limit
 
             step = self._decide(episode, index, observation, fault, given, "hold" if last else control, noise)
@@ -171,7 +183,7 @@ class Actor:
                 sink.send(tick, observation.images)
             controls[step.control] += 1
             if last:
-                return controls, terminated, operator.end_episode
+                return controls, terminated, bool(operator.end_episode), observation.state
             self.stalled_ticks += under_way and step.queued is None
             under_way |= step.queued is not None
             self._pace()
@@ -191,7 +203,7 @@ class Actor:
         features: Array = np.zeros(0)
         action = None if control == "hold" else given
         if policy_stack := self.policy_stack:
-            if not fault:
+            if not (fault or episode.guide):
                 queued = policy_stack.base.next(self._tick, observation, not self._clock.lockstep)
             controller = episode.controller or policy_stack.controller
             features = controller.features(observation)

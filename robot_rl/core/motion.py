@@ -85,6 +85,15 @@ class MotionModel:
                 change[..., part] = turning.between(hold[..., part], action[..., part])
         return change
 
+    def change_to(self, state: Array, target: Array) -> Array:
+        """The `change` that takes each setpoint to its `target`."""
+        setpoints = self.setpoints(state)
+        change = target - setpoints
+        for turning in self._turnings:
+            part, way = turning.columns, turning.delta_to if turning.delta else turning.between
+            change[..., part] = way(setpoints[..., part], target[..., part])
+        return change
+
     def changed(self, state: Array, change: Array) -> Array:
         """The action that brings about `change`."""
         hold = self.hold(state)

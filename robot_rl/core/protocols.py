@@ -50,6 +50,14 @@ class Simulated(Protocol):
 
 
 @runtime_checkable
+class Persistent(Protocol):
+    """What a simulated robot adds if its objects can stay where they were left, as real ones do."""
+
+    keeps_scene: bool
+    """Set while nobody is there to lay the scene out. A reset must then move only the robot."""
+
+
+@runtime_checkable
 class Measured(Protocol):
     """What a simulated robot adds if an episode is judged as a whole, so that success does not end it."""
 
@@ -136,6 +144,14 @@ class Teleop(Protocol):
         """Whether the episode that just ended succeeded, or None for no opinion. May block."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class Answering(Protocol):
+    """What a scripted operator adds if it comes when unattended practice calls for a person."""
+
+    def answers_call(self) -> bool:
+        """Whether it comes this time. If not, practice ends."""
 
 
 type Embedder = Callable[[Images], Array]

@@ -12,6 +12,8 @@ _FEWEST_TESTS = 3
 _LONG_RECORD, _GOOD_RECORD = 4, 0.9
 """A record this many times as long as is asked for need only have this share right."""
 _DONE_WINDOW = 50
+_LEAST_RECORD, _LEAST_RECALL = 5, 0.7
+"""For unattended practice, whatever `done.record` is."""
 STUCK = 2.0
 """An episode that takes over this many times the usual demonstration was stuck for a part of it."""
 
@@ -47,6 +49,21 @@ def done_has_earned_trust(outcomes: Iterable[Outcome], record: int) -> bool:
     fired = [o.done_right for o in judged_practice(outcomes) if o.done_at is not None]
     long = _LONG_RECORD * record
     return sum(fired[-record:]) == record or sum(fired[-long:]) >= _GOOD_RECORD * long
+
+
+def missing_record(outcomes: Sequence[Outcome], record: int) -> str:
+    """What the learned done lacks before it may judge with nobody there. Empty if it lacks nothing."""
+    record = max(record, _LEAST_RECORD)
+    if not done_has_earned_trust(outcomes, record):
+        fired = [o.done_right for o in judged_practice(outcomes) if o.done_at is not None]
+        right = len(list(takewhile(bool, reversed(fired))))
+        return (
+            f"the operator has confirmed {right} of the {record} firings in a row that the learned done needs"
+        )
+    found = [o.done_right for o in judged_practice(outcomes) if o.verdict][-2 * record :]
+    if sum(found) < _LEAST_RECALL * len(found):
+        return f"the learned done has found only {sum(found)} of the last {len(found)} successes"
+    return ""
 
 
 def done_quality(outcomes: Iterable[Outcome]) -> dict[str, float]:

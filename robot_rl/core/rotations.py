@@ -26,6 +26,11 @@ class RotationChannels:
         """The shortest turn from `start` to `end`, as a rotation vector in the base frame."""
         return (self._read(end) * self._read(start).inv()).as_rotvec().reshape(start.shape)
 
+    def delta_to(self, start: Array, end: Array) -> Array:
+        """The delta that `compose` takes from `start` to `end`."""
+        a, b = self._read(start), self._read(end)
+        return self._write(b * a.inv() if self._orientation.frame == "base" else a.inv() * b, start)
+
     def towards(self, start: Array, end: Array, share: Array) -> Array:
         """The orientation that lies `share` of the way from `start` to `end`."""
         return self.turned(start, share * self.between(start, end))

@@ -26,6 +26,7 @@ _PATHS = (
     "cameras.references",
     "link.keys",
     "link.spool",
+    "unattended.recording",
 )
 _NOT_PATHS = (SHIPPED, BLANK, "lerobot:")
 

@@ -13,6 +13,7 @@ from robot_rl.actor.config import ActorConfig
 from robot_rl.actor.cropping import CamerasConfig, cropped_spec
 from robot_rl.actor.curriculum import HelpConfig
 from robot_rl.actor.safety import SafetyConfig
+from robot_rl.actor.unattended import UnattendedConfig
 from robot_rl.console.state import ConsoleConfig
 from robot_rl.core.bounds import Count, Positive, PositiveCount, Share, Size, Weight
 from robot_rl.core.errors import InputError, unknown
@@ -158,6 +159,7 @@ class Recipe(msgspec.Struct, frozen=True):
     learner: LearnerConfig = LearnerConfig()
     done: DoneConfig = DoneConfig()
     practice: PracticeConfig = PracticeConfig()
+    unattended: UnattendedConfig = UnattendedConfig()
     pretrain: PretrainConfig = PretrainConfig()
     worlds: Plugin = msgspec.field(default_factory=lambda: Plugin(""))
     ppo: PpoConfig = PpoConfig()

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, nullcontext
 from itertools import count
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from robot_rl.recipes.schema import PracticeConfig
 from robot_rl.reporting.terminal import practice_status, progress
 from robot_rl.runtime.robot import RobotRuntime
 from robot_rl.runtime.session import Session
+from robot_rl.runtime.unattended import UnattendedPractice, directed
 from robot_rl.transport.messages import PROTOCOL, Join
 
 _FAILED_DEMONSTRATIONS = 10
@@ -59,6 +60,13 @@ def practise(
         )
         first = link.welcome.next_episode
         numbers = count(first)
+        unattended = (
+            UnattendedPractice(runtime, session, actor, link, teleop) if recipe.unattended.enabled else None
+        )
+
+        def following() -> Episode:
+            number = next(numbers)
+            return Episode(number, _seed(runtime, number), stop=link.overdue)
 
         def outcomes() -> list[Outcome]:
             return [outcome for outcome in session.labels.outcomes.values() if outcome.counts]
@@ -77,22 +85,29 @@ def practise(
 
         demonstrate()
         unfinished = runtime.console.short_of(recipe.practice.episodes, "episode", practised)
-        with progress("Practising", recipe.practice.episodes) as show:
+        with (
+            progress("Practising", recipe.practice.episodes) as show,
+            unattended.watching() if unattended else nullcontext(),
+        ):
             while session.more(unfinished):
                 if link.demonstrations_due:  # The operator has discarded one.
+                    session.call_operator()
                     session.wanted = lambda: bool(link.demonstrations_due)
                     demonstration(runtime, session, actor, next(numbers))
                     continue
-                number = next(numbers)
-                if test := _test(recipe.practice, practised(), test_start):
-                    episode = Episode(number, _seed(runtime, number), stop=link.overdue, test=test)
-                    session.run(
-                        actor, dataclasses.replace(episode, controller=start if test == "start" else None)
-                    )
+                alone = unattended and unattended.alone(practised())
+                episode = directed(recipe, session, following())
+                if unattended and alone:
+                    unattended.run(dataclasses.replace(episode, explore=True), following)
+                elif episode.backward:
+                    session.run(actor, dataclasses.replace(episode, explore=True))
+                elif test := _test(recipe.practice, practised(), test_start):
+                    tried = start if test == "start" else None
+                    session.run(actor, dataclasses.replace(episode, test=test, controller=tried))
                 else:
-                    _attempt(runtime, session, actor, number, link.overdue)
+                    _attempt(runtime, session, actor, episode)
                 show(practised(), practice_status(outcomes(), link.version))
-                if enough(practised()):
+                if enough(practised()) or (unattended and unattended.unanswered):
                     break
         session.await_peers(finishing=True)
     return [outcome for outcome in outcomes() if outcome.episode >= first], actor.late_ticks
@@ -105,7 +120,7 @@ def demonstration(runtime: RobotRuntime, session: Session, actor: Actor, number:
         if actor.policy_stack
         else episode_seed("recording", runtime.recipe.seed, number)
     )
-    session.run(actor, Episode(number, seed, demonstration=True))
+    session.run(actor, directed(runtime.recipe, session, Episode(number, seed, demonstration=True)))
     recent = list(session.labels.outcomes.values())[-_FAILED_DEMONSTRATIONS:]
     failures = sum(outcome.demonstration and not outcome.verdict for outcome in recent)
     if failures == _FAILED_DEMONSTRATIONS and not session.attended:
@@ -120,14 +135,14 @@ def _test(config: PracticeConfig, practised: int, test_start: bool) -> Test:
     return "" if (practised + 1) % config.test_every else "latest"
 
 
-def _attempt(
-    runtime: RobotRuntime, session: Session, actor: Actor, number: int, stop: Callable[[], bool]
-) -> None:
-    start = session.curriculum.plan(_seed(runtime, number))
+def _attempt(runtime: RobotRuntime, session: Session, actor: Actor, episode: Episode) -> None:
+    start = session.curriculum.plan(episode.seed)
     # Only a simulator comes to the same state by the same commands. Elsewhere the operator is shown it.
     roll_in = start.roll_in if isinstance(runtime.robot, Simulated) else ()
     uncorrected = start.guided if runtime.recipe.help.guide == "vla" else 0
-    episode = Episode(number, start.seed, stop=stop, explore=True, roll_in=roll_in, uncorrected=uncorrected)
+    episode = dataclasses.replace(
+        episode, seed=start.seed, explore=True, roll_in=roll_in, uncorrected=uncorrected
+    )
     session.run(actor, episode, start)
 
 

@@ -30,11 +30,16 @@ _IDLE = 0.05
 _SHOWN_AS = {
     Phase.AWAITING_RESET: "waiting",
     Phase.AWAITING_START: "waiting",
+    Phase.AWAITING_HANDOVER: "waiting",
     Phase.RUNNING: "running",
     Phase.AWAITING_VERDICT: "verdict",
     Phase.FINISHED: "finished",
 }
 _VERDICTS = {Button.SUCCESS: True, Button.FAILURE: False}
+
+
+class Blocked(LinkError):
+    """Only a person can make the job go on, and none is there."""
 
 
 class _Withdrawn(Exception):
@@ -61,7 +66,11 @@ class Session:
         self.curriculum = StartStateCurriculum(runtime.recipe.help, runtime.view.spec.rate_hz)
         self.labels = EpisodeLabels(past)
         self.on_setup: Callable[[Command], None] | None = None
+        self.on_tick: Callable[[Episode, TickInfo], None] = lambda episode, info: None
         self.suspended = self.discarded = self.interrupted = False
+        self.robot_ended = False
+        """Whether the robot itself ended the last episode, and so needs a reset."""
+        self._previous: int | None = None
         self.wanted: Callable[[], bool] = lambda: True
         """Whether the job still needs the coming episode. It is asked while a person has yet to start it."""
         resumed = bool(self._link and self._link.welcome.next_episode)
@@ -71,6 +80,38 @@ class Session:
         self._instruction = runtime.view.instruction
         self._console.outcomes = tuple(self.labels.outcomes.values())
         self._console.status = Status(job=job)
+
+    @property
+    def alone(self) -> bool:
+        """Whether the operator has left the robot to unattended practice."""
+        return self._state.alone
+
+    @property
+    def previous(self) -> Outcome | None:
+        """Of the episode that left the scene as it is, with any verdict that was changed since."""
+        return None if self._previous is None else self.labels.outcomes[self._previous]
+
+    def hand_over(self, prompt: str, withdrawn: Callable[[], bool]) -> None:
+        """Leave the robot `alone`. A person does that with Start, unless the offer is `withdrawn` first."""
+        self._update(Event.HANDOVER_WANTED)
+        if self._state.waiting:
+            _log.info("The robot waits for Start in the console")
+        self._show(prompt=prompt)
+        self._wait(until=withdrawn)
+        if not self.alone:
+            self.call_operator()
+        self._previous = None
+        self._show(prompt="", call="")
+
+    def call_operator(self) -> None:
+        self._update(Event.OPERATOR_WANTED)
+
+    def note_call(self, reason: str) -> None:
+        """Show a call for a person, and store it with the last episode."""
+        self._show(call=reason)
+        if (last := self.previous) and not last.call:
+            self.labels.add(last := msgspec.structs.replace(last, call=reason), by_hand=False)
+            self._amend(last)
 
     def more(self, wanted: Callable[[], bool]) -> bool:
         """Whether to run another episode. After the last, a person may still correct or redo some."""
@@ -85,7 +126,7 @@ class Session:
     def run(self, actor: Actor, episode: Episode, start: Start | None = None) -> Outcome | None:
         """None if, before it began, the operator stopped or changed a verdict so that it is not wanted."""
         self._actor, self._episode, self._start = actor, episode, start or Start(episode.seed)
-        self._runtime.view.instruction = self._instruction
+        self._runtime.view.instruction = episode.backward or self._instruction
         try:
             self.await_peers()
             self._await_reset()
@@ -94,7 +135,7 @@ class Session:
                 actor.policy_stack = PolicyStack(
                     policy_stack.base, self._link.new_controller() or policy_stack.controller, limits
                 )
-            episode = replace(episode, max_ticks=self._time_limit(episode))
+            episode = replace(episode, max_ticks=episode.max_ticks or self._time_limit(episode))
             outcome = actor.run(replace(episode, teleop=self, supervisor=self, sink=self._sink))
         except _Withdrawn:
             self._update(Event.EPISODE_WITHDRAWN)
@@ -105,6 +146,7 @@ class Session:
             self._console.stopped = True
             self._update(Button.STOP)
             return None
+        outcome, self._previous = self._link.as_stored(outcome) if self._link else outcome, outcome.episode
         self.labels.add(outcome, by_hand=self._state.ending not in (None, Button.RESET))
         self._console.outcomes = tuple(self.labels.outcomes.values())
         self._update(Event.EPISODE_FAULTED if outcome.fault else Event.EPISODE_ENDED)
@@ -128,6 +170,8 @@ class Session:
             if reason != said and not (reason == FITTING and self._runtime.clock.lockstep):
                 _log.warning("The robot is paused: %s", said := reason)
                 self._console.pause(reason)
+            if self.alone and reason != FITTING and time.monotonic() > deadline:
+                raise Blocked(f"it has waited for {self._runtime.recipe.actor.patience:g} s: {reason}")
             time.sleep(_IDLE)
             self._obey()
         if said:
@@ -138,7 +182,7 @@ class Session:
         reason = self._sink.blocked_reason() if isinstance(self._sink, Recorder) else ""
         if self._state.faults and self._actor and not self._state.simulated:
             reason = reason or self._actor.blocked_reason()
-        if reason and not self.attended and time.monotonic() > deadline:
+        if reason and not (self.attended or self.alone) and time.monotonic() > deadline:
             raise LinkError(f"gave up after {self._runtime.recipe.actor.patience:g} s: {reason}")
         return reason
 
@@ -180,9 +224,10 @@ class Session:
         self._show(episode=self._episode.number, demonstration=demonstrate, tick=0, progress=[], takeovers=[])
         self._show(prompt=self._prompt(), terminated=False)
         self._advance(Event.RESET_DONE)
-        self._runtime.view.instruction = self._instruction
+        self._runtime.view.instruction = self._episode.backward or self._instruction
+        self._show(call="")
         self._takeover.release()
-        if self._teleop:
+        if self._teleop and self._device_present:
             self._teleop.begin(seed, demonstrate or self._leading > 0)
 
     def poll(self, observation: Observation) -> TeleopInput:
@@ -190,7 +235,7 @@ class Session:
         if self._teleop and self._leading and self._index >= self._leading:
             self._leading = 0
             self._teleop.begin(self._episode.seed, False)
-        device = self._teleop.poll(observation) if self._teleop else TeleopInput()
+        device = self._teleop.poll(observation) if self._teleop and self._device_present else TeleopInput()
         if not self.attended and self._index < len(self._episode.roll_in):
             device = TeleopInput()  # A script would correct the attempt that is being repeated.
         if not self.attended and self._episode.test:
@@ -217,6 +262,8 @@ class Session:
         status, actor, link = self._console.status, self._actor, self._link
         self._console.images, self._command = info.observation.images, info.command
         self.curriculum.note(info)
+        self.robot_ended = bool(info.observation.ended)
+        self.on_tick(self._episode, info)
         if info.index is not None:
             self._index = info.index + 1
         if info.control != "policy":
@@ -241,7 +288,7 @@ class Session:
 
     def verdict(self) -> bool | None:
         self._console.picture, verdict = {}, None
-        if self._teleop and not self.cut_short:
+        if self._teleop and not (self.cut_short or self.alone):
             verdict = self._teleop.verdict()
             if verdict is None:
                 self._update(Event.VERDICT_WANTED)
@@ -254,7 +301,16 @@ class Session:
     def close(self) -> None:
         pass
 
+    @property
+    def _device_present(self) -> bool:
+        """A person's device can take over at any time. A scripted operator that has left sees nothing."""
+        return self.attended or not self.alone
+
     def _await_reset(self) -> None:
+        if self._episode.backward and not self._episode.reset and self._state.person_present:
+            self._update(Event.EPISODE_WANTED)
+            self._update(Button.START)  # Nothing moves before the episode's own Start.
+            return
         if not (self._state.may_reset or self._console.stopped):
             if not self._runtime.recipe.console.enabled:
                 raise InputError("a resumed run waits for Start in the console; set console.enabled = true")
@@ -273,13 +329,13 @@ class Session:
             raise _Withdrawn
 
     def _needless(self) -> bool:
-        return self.attended and not self.wanted()
+        return self._state.person_present and not self.wanted()
 
     def _update(self, event: Button | Event) -> None:
         if self._console.stopped:  # The console keeps it, so it does not wait in the queue of commands.
             self._state = transition(self._state, Button.STOP)
         self._state = transition(self._state, event)
-        self._show(phase=_SHOWN_AS.get(self._state.phase, "loading"))
+        self._show(phase=_SHOWN_AS.get(self._state.phase, "loading"), unattended=self.alone)
 
     def _why_held(self, driven: bool, expected: bool) -> str:
         if self._state.paused:
@@ -295,6 +351,8 @@ class Session:
             return "The policy had trouble here. Drive the robot to this moment, then let go"
         if self._leading:
             return f"Drive the first {self._leading / self._console.rate_hz:.1f} s, then let go"
+        if self._episode.guide:
+            return "The robot puts the scene back"
         if self._episode.test:
             return "A test: let the policy try alone, and take over only to prevent harm"
         return "Demonstrate the task, then give your verdict" if self._episode.demonstration else ""
@@ -305,11 +363,14 @@ class Session:
             self._show(control="hold", held="", alarm="")
             seen = self._runtime.view.observe()
             self._console.images = seen.images
-            self._show(instruction=self._instruction or seen.instruction)
+            self._show(instruction=self._backward() or self._instruction or seen.instruction)
             time.sleep(_IDLE)
             self._obey()
             if self._link:
                 self._link.catch_up()
+
+    def _backward(self) -> str:
+        return self._episode.backward if self._state.phase is Phase.AWAITING_START else ""
 
     def _obey(self) -> None:
         while self._console.commands:

@@ -1,5 +1,8 @@
 """A Franka's cell: its model, the layout of an episode, and its controller for one world or many."""
 
+from copy import copy
+from functools import cached_property
+
 import mujoco
 import numpy as np
 
@@ -54,6 +57,13 @@ class Cell:
         data.qpos[7:9] = data.ctrl[7:9] = 0.04 if grip is None else grip / 2
         return instruction, np.array([*tool, 0.08] if grip is None else tool)
 
+    def first_setpoint(self, seed: int) -> Array:
+        """The one that `lay_out` would give. The scene stays as it is."""
+        model, data = self._spare
+        tool = self.task.reset(model, data, np.random.default_rng(seed).spawn(1)[0], TWIN.spread)[1]
+        tool = tool if self.start is None else self.start
+        return np.array([*tool, 0.08] if self.task.controls.grip is None else tool)
+
     def state(self, scene: Scene, setpoint: Array) -> Array:
         measured = appended(tool_pose(self.model, scene)[..., : self.axes], finger_width(scene))
         return np.concatenate([measured[..., : setpoint.shape[-1]], setpoint], -1, dtype=np.float32)
@@ -70,6 +80,10 @@ class Cell:
         if isinstance(self.task, Moving):
             self.task.advance(self.model, scene)
         return np.concatenate([pose, gripper], -1)
+
+    @cached_property
+    def _spare(self) -> tuple[mujoco.MjModel, mujoco.MjData]:
+        return copy(self.model), mujoco.MjData(self.model)
 
     def _enter(self, world: World) -> None:
         model = self.model

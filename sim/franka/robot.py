@@ -5,9 +5,10 @@ from functools import cached_property
 from typing import Any
 
 import mujoco
+import numpy as np
 
 from robot_rl.core.plugins import load_class
-from robot_rl.core.protocols import Clock
+from robot_rl.core.protocols import Clock, ResetGuard
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Images, Observation
 from robot_rl.robots.franka import PIXELS
@@ -16,6 +17,7 @@ from robot_rl.sim.franka.cell import PICK, Cell
 from robot_rl.sim.poses import read_pose, written_pose
 
 _VIDEO_PIXELS = 160
+_SETTLING_S = 0.5
 
 
 class SimFranka:
@@ -33,6 +35,7 @@ class SimFranka:
         self._cameras = SimCameras(self._cell.model, PIXELS)
         self._axes = self.spec.state[: self._cell.axes]
         self._cell.start = self._given = read_pose(start, self._axes)
+        self.keeps_scene = False
         self.reset(0)
 
     @staticmethod
@@ -48,6 +51,22 @@ class SimFranka:
         pose = [] if state is None else written_pose(state, self._axes)
         self._cell.start = read_pose(pose, self._axes) if pose else self._given
         return {"start": pose} if pose else {}
+
+    def guarded_reset(self, seed: int, guard: ResetGuard) -> None:
+        """While it `keeps_scene` it resets as a real Franka does: it lets go, rises and goes to a start."""
+        if not self.keeps_scene:
+            return self.reset(seed)
+        axes, start = self._cell.axes, guard.goal(self._cell.first_setpoint(seed))
+        steps = np.array([channel.high for channel in self.spec.action[:axes]])
+        released = np.concatenate([self._setpoint[:axes], start[axes:]])
+        raised = np.array([*released[:2], max(released[2], start[2]), *released[3:]])
+        for goal in (released, raised, start):
+            ticks = np.abs((goal - self._setpoint)[:axes] / steps).max()
+            for _ in range(int(ticks + _SETTLING_S * self.spec.rate_hz * (goal is not raised)) + 1):
+                allowed = guard.clear(goal, self._setpoint)
+                move = (allowed - self._setpoint)[:axes]
+                self.command(np.concatenate([move / max(1.0, np.abs(move / steps).max()), allowed[axes:]]))
+        self._blundered = False
 
     def observe(self) -> Observation:
         captured_at, data = self._clock.now(), self._cell.data
