@@ -66,6 +66,12 @@ def missing_record(outcomes: Sequence[Outcome], record: int) -> str:
     return ""
 
 
+def vouched_for(outcomes: Sequence[Outcome]) -> set[tuple[str, int]]:
+    """Once the model judges, the operator's last episodes must stay in memory for it to be refitted to."""
+    kept = judged_practice(outcomes)[-_DONE_WINDOW:] if any(o.judge == "model" for o in outcomes) else []
+    return {(outcome.actor, outcome.episode) for outcome in kept}
+
+
 def done_quality(outcomes: Iterable[Outcome]) -> dict[str, float]:
     """Precision and recall over the last practice episodes, where there is anything to count."""
     recent = judged_practice(outcomes)[-_DONE_WINDOW:]

@@ -1,7 +1,7 @@
 """Recorded episodes, whether a run or a LeRobot dataset holds them. See docs/datasets.md."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -47,6 +47,10 @@ def open_recordings(source: str) -> Recordings:
     if folder.store.is_file():
         run = read_run(folder)
         cameras = tuple(camera.name for camera in run.spec.cameras)
-        return Recordings(cameras, run.spec.rate_hz, list(run.episodes), run.broken)
+        # A reward model is neither trained nor scored on a model's verdicts.
+        episodes: list[Recording] = [
+            replace(e, success=None, demonstration=False) if e.judge == "model" else e for e in run.episodes
+        ]
+        return Recordings(cameras, run.spec.rate_hz, episodes, run.broken)
     dataset = read_dataset(locate_dataset(source))
     return Recordings(tuple(dataset.info.cameras), dataset.info.fps, list(dataset.episodes), dataset.broken)

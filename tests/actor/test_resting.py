@@ -24,6 +24,9 @@ class Pausing:
 
     discarded, interrupted, seen = False, False, 0
 
+    def stopped(self):
+        return False
+
     @property
     def suspended(self):
         return self.seen in (1, 2)

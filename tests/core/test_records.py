@@ -2,7 +2,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from robot_rl.core.records import done_has_earned_trust, done_quality, worse_than_start
+from robot_rl.core.records import done_has_earned_trust, done_quality, missing_record, worse_than_start
 from robot_rl.core.types import Outcome
 
 
@@ -57,3 +57,18 @@ def test_an_outcome_that_was_stored_without_a_judge_is_the_operators():
     old = {"actor": "robot", "episode": 0, "demonstration": False, "ticks": 9, "human_ticks": 0}
     record = msgspec.msgpack.encode(old | {"terminated": True, "verdict": True})
     assert msgspec.msgpack.decode(record, type=Outcome).operator_verdict is True
+
+
+@pytest.mark.parametrize(
+    ("marks", "missing"),
+    [
+        ("+++++", ""),
+        ("+++x++", "confirmed 2 of the 5"),
+        ("mmmm+++++", "only 5 of the last 9"),
+        ("", "0 of the 5"),
+    ],
+)
+def test_to_judge_alone_the_done_must_be_right_and_find_most_successes(marks, missing):
+    found = missing_record(episodes(marks), 0)
+    assert missing in found
+    assert bool(found) == bool(missing)

@@ -73,3 +73,12 @@ def test_degrees_and_a_box_on_an_orientation_are_refused():
         wrist(unit="deg")
     with pytest.raises(InputError, match="'ry' is part of an orientation"):
         MotionModel(wrist(), {"ry": (-1, 1)})
+
+
+@pytest.mark.parametrize("mode", ["delta", "absolute"])
+@pytest.mark.parametrize(("form", "frame"), [("rotvec", "base"), ("euler", "tool")])
+def test_the_change_to_an_orientation_arrives_there(mode, form, frame):
+    motion = MotionModel(wrist(mode, form=form, frame=frame))
+    state, target = np.tile(floats(3.0, 0.2, -0.3), 2), floats(-2.9, -0.4, 0.5)
+    reached = motion.target(state, motion.changed(state, motion.change_to(state, target)))
+    assert apart(quaternion(reached, form), quaternion(target, form)) < 2e-3

@@ -9,6 +9,7 @@ from robot_rl.console.state import Command, TeleopMessage
 from robot_rl.core.clock import LockstepClock
 from robot_rl.core.errors import InputError
 from robot_rl.core.types import TeleopInput
+from robot_rl.data.recordings import open_recordings
 from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
 from robot_rl.jobs.record import record_on
@@ -68,6 +69,7 @@ def test_the_robot_goes_on_alone_once_the_done_has_its_record(recipe_with, tmp_p
     assert abs(runtime.robot.x) < 0.02
     assert all(o.discarded for o in outcomes if o.reset)
     assert not called(tmp_path)
+    assert [e.success for e in open_recordings(str(tmp_path / "run")).episodes] == [True] * 6 + [None] * 3
     with closing(EpisodeStore(tmp_path / "run/episodes.sqlite")) as store:
         reset = list(store.episode("robot", 7))
     assert {tick.control for tick in reset[:-1]} == {"guide"}

@@ -5,6 +5,7 @@ import pytest
 
 from robot_rl.core.clock import LockstepClock
 from robot_rl.core.motion import MotionModel
+from robot_rl.core.resets import ResetLimits
 from robot_rl.sim.franka import SimFranka
 from robot_rl.sim.franka.randomisation import PRETRAINING_HIGH, PRETRAINING_LOW, TWIN, World
 from robot_rl.sim.operator import ScriptedOperator
@@ -102,3 +103,18 @@ def test_corrections_are_few_and_short(robot):
     assert driven[0] > 5
     assert driven[3] - driven[2] > 5
     assert not operator.verdict()
+
+
+def test_with_nobody_to_lay_the_scene_out_a_reset_lets_go_and_moves_only_the_arm():
+    robot, guard = SimFranka(LockstepClock()), ResetLimits(MOTION)
+    robot.guarded_reset(2, guard)
+    start, elsewhere = robot.truth().tool, robot.truth().cube
+    robot.reset(1)
+    follow_expert(robot)
+    assert robot.succeeded()
+    lifted, robot.keeps_scene = robot.truth().cube, True
+    robot.guarded_reset(2, guard)
+    assert robot.truth().cube == pytest.approx([*lifted[:2], 0.02], abs=0.02)
+    assert robot.truth().cube != pytest.approx(elsewhere, abs=0.02)
+    assert robot.truth().tool == pytest.approx(start, abs=0.005)
+    assert robot.truth().width > 0.07
