@@ -154,8 +154,8 @@ def _lately(outcomes: Sequence[Outcome]) -> list[str]:
     now, sentences = figures(outcomes), []
     if now.episodes:
         sentences.append(
-            f"In the last {count_of(now.episodes, 'practice episode')}: unassisted {now.unassisted}, "
-            f"assisted {now.assisted}, takeovers {now.takeovers}."
+            f"In the last {count_of(now.episodes, 'practice episode')}: unassisted success {now.unassisted}, "
+            f"assisted success {now.assisted}, takeovers {now.takeovers}."
         )
     if now.tests:
         sentences.append(f"It passed {sum(now.tests)} of its last {count_of(len(now.tests), 'test')}.")

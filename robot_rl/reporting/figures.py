@@ -27,13 +27,13 @@ class Figures(msgspec.Struct, frozen=True):
 
 
 def practice(outcomes: Iterable[Outcome]) -> list[Outcome]:
-    """The attempts at the task that count as episodes."""
-    return [o for o in outcomes if o.counts and not (o.demonstration or o.backward)]
+    """The episodes that `practice.episodes` counts."""
+    return [o for o in outcomes if o.counts and not o.demonstration]
 
 
 def attempts(outcomes: Iterable[Outcome]) -> list[Outcome]:
     """What a success rate of practice is made of. An episode without a verdict is not a failure."""
-    return [o for o in practice(outcomes) if o.verdict is not None and not o.test]
+    return [o for o in practice(outcomes) if o.verdict is not None and not (o.test or o.backward)]
 
 
 def figures(outcomes: Sequence[Outcome]) -> Figures:

@@ -33,10 +33,10 @@ def write_report(run: RunFolder) -> Path:
     if run.adaptation.exists():
         return write_adaptation_report(run)
     with closing(EpisodeStore(run.store)) as store:
-        outcomes = [outcome for outcome in store.outcomes() if outcome.counts and not outcome.backward]
+        outcomes = [outcome for outcome in store.outcomes() if outcome.counts]
         charts = {
             "learning": _learning_chart(practice(outcomes)),
-            "progress": _progress_chart(store, outcomes),
+            "progress": _progress_chart(store, [outcome for outcome in outcomes if not outcome.backward]),
         }
     stages = {
         when: {
@@ -66,9 +66,9 @@ def _learning_chart(episodes: Sequence[Outcome]) -> str:
     numbers = {id(outcome): number for number, outcome in enumerate(episodes, 1)}
     tried = attempts(episodes)
     for label, colour, flags in (
-        ("unassisted success", "#1a7f37", [outcome.unassisted_success for outcome in tried]),
         ("success, with help if needed", "#0969da", [bool(outcome.verdict) for outcome in tried]),
         ("takeovers", "#bc4c00", [outcome.human_ticks > 0 for outcome in tried]),
+        ("unassisted success", "#1a7f37", [outcome.unassisted_success for outcome in tried]),
     ):
         shares = [np.mean(flags[max(0, end - RECENT) : end]) for end in range(1, len(flags) + 1)]
         axes.plot([numbers[id(outcome)] for outcome in tried], shares, label=label, color=colour)

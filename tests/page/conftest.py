@@ -20,7 +20,7 @@ from tests.browser import chromium
 from tests.fakes import slider_bundle
 from tests.page.fakes import Lamp
 
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="package")

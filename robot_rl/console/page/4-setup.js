@@ -55,7 +55,6 @@ function drawNames(names) {
 }
 
 function drawSetup(setup) {
-  $("setup").hidden = !setup;
   if (!setup) return;
   drawNames(setup.names);
   $("pose").hidden = setup.pose === null;
@@ -76,7 +75,7 @@ function drawSetup(setup) {
   }
   showList($("cell"), [
     ["Marks", setup.marks],
-    ...Object.entries(setup.workspace).map(([axis, [low, high]]) => [axis, `${low} to ${high}`]),
+    ...Object.entries(setup.workspace).map(([axis, [low, high]]) => [`Workspace in ${axis}`, `${low} to ${high}`]),
     ...Object.entries(setup.crops).map(([camera, box]) => [`Crop of ${setup.names[camera]}`, box.join(", ")]),
     ["Reset pose", (setup.pose ?? "the driver's own") + (setup.outside.length ? `: outside the workspace in ${setup.outside.join(", ")}` : ""), setup.outside.length],
     ["References", setup.references ? "saved" : "none"],

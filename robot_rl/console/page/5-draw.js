@@ -89,7 +89,6 @@ function draw(snapshot) {
   const { status } = snapshot;
   document.body.dataset.mode = snapshot.ended ? "ended" : snapshot.setup ? "setup" : status.phase === "review" ? "review" : "live";
   setInert(false);
-  drawFigures(snapshot);
   if (snapshot.ended) {
     $("where").textContent = status.job;
     return drawEnd(snapshot);
@@ -104,7 +103,7 @@ function draw(snapshot) {
   $("instruction").textContent = status.instruction;
   $("keys").textContent = describeKeys(snapshot.axes);
   $("start").firstChild.textContent = running ? "Resume " : last ? "Finish " : "Start ";
-  $("start").disabled = running ? !status.held : !(last || status.phase === "waiting");
+  $("start").disabled = running ? !status.held || status.held === YOUR_MOVE : !(last || status.phase === "waiting");
   $("pause").disabled = $("reset").disabled = !running;
   // While the robot is driven, every key is a control.
   $("wording").readOnly = running && status.held !== "Paused";
@@ -119,6 +118,7 @@ function draw(snapshot) {
   showFrames($("picture"), snapshot.picture, ", then");
   drawCurve(status);
   drawHealth(snapshot);
+  drawFigures(snapshot);
   drawGoal(snapshot.goal);
   drawNews(snapshot.outcomes);
   drawEpisodes($("episodes"), snapshot.outcomes.toReversed());
