@@ -90,7 +90,7 @@ def _rows(episode: RunEpisode, spec: RobotSpec, rewards: dict[str, Array]) -> It
         flags = {
             INTERVENTION: tick.control == "human",
             DEMONSTRATION: episode.demonstration,
-            JUDGED: episode.success is not None,
+            JUDGED: episode.success is not None and episode.judge == "operator",
             SUCCESS: bool(episode.success) and tick.index == episode.length - 1,
         }
         scalars = flags | {key: values[tick.index] for key, values in rewards.items()}

@@ -33,6 +33,7 @@ from robot_rl.runtime.practice import practise
 from robot_rl.runtime.robot import RobotRuntime, open_runtime, serving
 from robot_rl.runtime.runs import finish_videos, require_resumable, resumed_recipe
 from robot_rl.runtime.subprocesses import learner_process
+from robot_rl.runtime.unattended import open_resets
 
 _log = logging.getLogger(__name__)
 
@@ -56,6 +57,8 @@ class Summary:
     operator_minutes: float
     false_done_rate: float
     late_ticks: int
+    calls: list[str]
+    """Why unattended practice called for a person, each time."""
     bundle: str
     report: str
     findings: list[str] = dataclasses.field(default_factory=list)
@@ -86,6 +89,8 @@ def train(recipe: Recipe, out: str | Path, data: Sequence[str | Path] = ()) -> S
         train_stages.take_in(recipe, run, sources)
     with ExitStack() as stack:
         runtime = stack.enter_context(open_runtime(given, policy=not cloning))
+        if recipe.unattended.enabled:
+            open_resets(recipe, runtime.view.spec)  # A mistake there shows before the demonstrations.
         teleop = stack.enter_context(closing(recipe.teleop(runtime.robot)))
         if cloning:
             if not Bundle.exists(run.base):
@@ -97,6 +102,7 @@ def train(recipe: Recipe, out: str | Path, data: Sequence[str | Path] = ()) -> S
         before, after, late_ticks = _practise(runtime, teleop, run, "" if early else plan)
     with closing(EpisodeStore(run.store)) as store:
         outcomes = [outcome for outcome in store.outcomes() if not outcome.discarded]
+        calls = [outcome.call for outcome in store.outcomes() if outcome.call]
     kept_start = worse_than_start(outcomes)
     if before is not None and after is not None and after < before:
         start = recipe.load_bundle()
@@ -115,6 +121,7 @@ def train(recipe: Recipe, out: str | Path, data: Sequence[str | Path] = ()) -> S
         operator_minutes=round(sum(outcome.human_ticks for outcome in outcomes) / ticks_a_minute, 2),
         false_done_rate=sum(outcome.false_done for outcome in practice) / max(1, len(practice)),
         late_ticks=late_ticks,
+        calls=calls,
         bundle=str(run.bundle),
         report=str(run.report),
     )

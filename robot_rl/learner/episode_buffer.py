@@ -6,6 +6,7 @@ import numpy as np
 
 from robot_rl.core.errors import InputError
 from robot_rl.core.motion import MotionModel
+from robot_rl.core.records import vouched_for
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Outcome, Tick
 from robot_rl.learner.embedding import EpisodeKey
@@ -130,12 +131,14 @@ class EpisodeBuffer:
             self.replay.credit(rows[rows != SKIPPED])
 
     def make_room(self, capacity: int) -> list[EpisodeKey]:
-        """Retire the oldest practice, but no actor's last episode. Returns the episodes that went."""
+        """Retire resets and then the oldest practice, but no actor's last episode. Returns what went."""
         if self._practice <= _SLACK * capacity:
             return []
         last, gone = {actor: (actor, number) for actor, number in self.episodes}, []
-        for key, episode in list(self.episodes.items()):
-            if self._practice > capacity and not episode.demonstration and key != last[key[0]]:
+        kept = vouched_for(self.outcomes) | set(last.values())
+        resets = {key for key, episode in self.episodes.items() if episode.outcome and episode.outcome.reset}
+        for key, episode in sorted(self.episodes.items(), key=lambda item: item[0] not in resets):
+            if self._practice > capacity and not episode.demonstration and key not in kept:
                 self.retired[key] = len(self.episodes.pop(key).rows)
                 self._practice -= self.retired[key]
                 gone.append(key)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from robot_rl.core.records import vouched_for
 from robot_rl.core.types import Array, Tick
 from robot_rl.data.store import EpisodeStore
 from robot_rl.learner.episode_buffer import EpisodeBuffer
@@ -21,10 +22,14 @@ def load_from_store(
     """
     lengths, outcomes = store.lengths(), store.outcomes()
     shown = {(outcome.actor, outcome.episode) for outcome in outcomes if outcome.demonstration}
+    shown |= vouched_for(outcomes)
+    resets = {(outcome.actor, outcome.episode) for outcome in outcomes if outcome.reset}
     room = capacity
     for key in reversed(lengths):
         registry.count(*key, lengths[key])
-        if key not in shown:
+        if key in resets:
+            buffer.retired[key] = lengths[key]
+        elif key not in shown:
             if room <= 0:
                 buffer.retired[key] = lengths[key]
             room -= lengths[key]

@@ -116,3 +116,17 @@ def test_a_task_waits_until_it_is_within_its_share_of_the_time(monkeypatch):
     assert not task.run(regardless=False)
     task.excuse()
     assert task.run(regardless=False)
+
+
+def test_unattended_practice_does_not_push_the_operators_verdicts_out_of_memory(recipe, tmp_path):
+    recipe = with_learner(recipe, capacity=12)
+    with open_learner(recipe, tmp_path / "run") as learner:
+        join(learner, recipe)
+        for episode in range(9):
+            judge = "operator" if episode < 2 else "model"
+            play(
+                learner, episode, [0, 100, 250, 250], True, True, judge, features=[float(episode)] * FEATURES
+            )
+        assert drawn(learner) == {1, 7, 8}
+    with open_learner(recipe, tmp_path / "run") as learner:
+        assert drawn(learner) == {1, 6, 7, 8}
