@@ -31,7 +31,7 @@ def doctor(recipe: Recipe, learner: str | None = None, server: str | None = None
     try:
         with report.guard("robot"):
             robot = recipe.robot(clock)
-            view = CroppedRobot(robot, recipe.cameras.crops)
+            view = CroppedRobot(robot, recipe.cameras.crops, names=recipe.cameras.names)
             spec, first = view.spec, senses.watch(view, clock)
             report.add("robot", "ok", f"{spec.name} at {spec.rate_hz:g} Hz")
             watched = _sensors(report, recipe, spec, first, isinstance(robot, Simulated))

@@ -26,6 +26,7 @@ from robot_rl.policies.fast_path.controller import load_controller
 from robot_rl.policies.fast_path.resnet import RESNET
 from robot_rl.recipes.loader import load_recipe
 from robot_rl.recipes.schema import Recipe
+from robot_rl.reporting import figures
 from robot_rl.reporting.report import write_report
 from robot_rl.reporting.statistics import Evaluation
 from robot_rl.runtime.loggers import require_loggers
@@ -108,7 +109,7 @@ def train(recipe: Recipe, out: str | Path, data: Sequence[str | Path] = ()) -> S
         start = recipe.load_bundle()
         Bundle(start.spec, {**start.parts, **Defaults.of(Bundle.load(run.bundle)).parts()}).save(run.bundle)
         after, kept_start = before, True
-    practice = [outcome for outcome in outcomes if not outcome.demonstration]
+    practice = figures.practice(outcomes)
     ticks_a_minute = 60 * runtime.robot.spec.rate_hz
     summary = Summary(
         success_before=before,
@@ -116,7 +117,7 @@ def train(recipe: Recipe, out: str | Path, data: Sequence[str | Path] = ()) -> S
         tests=tested(outcomes, "latest"),
         kept_start=kept_start,
         episodes=len(practice),
-        demonstrations=len(outcomes) - len(practice),
+        demonstrations=sum(outcome.demonstration and outcome.counts for outcome in outcomes),
         robot_minutes=round(sum(outcome.ticks for outcome in outcomes) / ticks_a_minute, 2),
         operator_minutes=round(sum(outcome.human_ticks for outcome in outcomes) / ticks_a_minute, 2),
         false_done_rate=sum(outcome.false_done for outcome in practice) / max(1, len(practice)),

@@ -28,6 +28,8 @@ class _Counters:
     reward_version: int
     ticks: int | None
     """That were stored by then. The best state has none, since it is not to catch up with later ones."""
+    unreviewed: int = 0
+    """Episodes that only the model had judged."""
 
 
 class Checkpointer:
@@ -50,6 +52,8 @@ class Checkpointer:
         """Further parts for the run's bundle."""
         self.unlearned = 0
         """Stored ticks whose updates were lost with the last learner."""
+        self.reviewed = False
+        """Whether a person has judged some of the model's episodes since the state that was resumed."""
         self.saved_at, self.rollbacks = time.monotonic(), 0
 
     def resume(self) -> str:
@@ -65,6 +69,7 @@ class Checkpointer:
             if self._labeller:
                 self._labeller.version = counters.reward_version
             self.unlearned = 0 if counters.ticks is None else max(0, self._registry.ticks - counters.ticks)
+            self.reviewed = self._unreviewed() < counters.unreviewed
             restored = (
                 f"the residual, critics and optimisers at update {agent.updates}, "
                 f"and reward model {counters.reward_version}, from {source.name}/"
@@ -119,6 +124,9 @@ class Checkpointer:
                 "%s; went back to update %d (%d times so far)", cause, self._agent.updates, self.rollbacks
             )
 
+    def _unreviewed(self) -> int:
+        return sum(outcome.judge == "model" for outcome in self._registry.all_outcomes())
+
     def _state(self) -> Bundle:
         return Bundle(self._start.spec, {LEARNER: self._last.parts[LEARNER], **self._fitted})
 
@@ -130,7 +138,8 @@ class Checkpointer:
             self.roll_back("an update left weights that are not finite")
         learned = max(0, self._registry.ticks - unlearned)
         labeller = self._labeller
-        counters = vars(_Counters(agent.policy.version, labeller.version if labeller else 1, learned))
+        versions = agent.policy.version, labeller.version if labeller else 1
+        counters = vars(_Counters(*versions, learned, self._unreviewed()))
         self._fitted: dict[str, Part] = self._refitter.parts()
         parts = {**self._start.parts, "residual": residual_part(agent.policy), **self._fitted, **self.extra}
         if (fitter := self._refitter.fitter) and not fitter.encoder.fits:  # They would only mislead.

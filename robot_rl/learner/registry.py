@@ -87,7 +87,7 @@ class ActorRegistry:
         for each, sign in ((self._outcomes.get(key), -1), (outcome, 1)):
             if each and not each.discarded:
                 self.episodes += sign
-                self._actors[each.actor].practised += sign * (not each.demonstration)
+                self._actors[each.actor].practised += sign * (each.counts and not each.demonstration)
                 self.demonstrations += sign * (each.demonstration and bool(each.operator_verdict))
         self._outcomes[key] = self._actors[outcome.actor].outcomes[outcome.episode] = outcome
 

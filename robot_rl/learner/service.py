@@ -394,3 +394,7 @@ class Learner:
                 _MOST_MADE_UP, self._checkpointer.unlearned * self._config.updates_per_tick
             )
         self._take_labels()
+        if self._checkpointer.reviewed and self._refitter.ready and not self._busy:
+            _log.info("fitting the reward model to the verdicts of the review")
+            self._refitter.start(encoder=False)
+            self._finish_refit()

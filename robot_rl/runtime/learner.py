@@ -29,6 +29,7 @@ from robot_rl.policies.fast_path.controller import load_controller
 from robot_rl.policies.loading import fitted_part, load_fitted, load_residual
 from robot_rl.policies.parts import FITTED, FittedConfig
 from robot_rl.recipes.schema import BLANK, BUNDLES_POLICY, Recipe
+from robot_rl.reporting.results import withdraw_results
 from robot_rl.reward_models.shaping import DoneGuard
 from robot_rl.rl.agent import Agent
 from robot_rl.runtime.defaults import derive, from_spec
@@ -83,6 +84,7 @@ def open_learner(recipe: Recipe, out: Path, watchers: Sequence[Watcher] = ()) ->
         partial(derive, given, start.spec, fits),
     )
     with claim_run(run, given), closing(open_metrics(recipe, run)) as metrics:
+        withdraw_results(run)
         learner = Learner(
             recipe.learner, schedule, start, agent, buffer, labeller, fitter, run, defaults, metrics
         )

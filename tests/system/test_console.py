@@ -105,7 +105,7 @@ def test_an_operator_corrects_judges_and_stops_a_run(start, browser, tmp_path):
 
     page.click("#stop")
     summary = json.loads(process.communicate(timeout=90)[0])
-    assert (process.returncode, summary["episodes"]) == (0, 2)
+    assert (process.returncode, summary["episodes"]) == (0, 1), "the episode that Stop ended does not count"
     assert stored(run)[0][-1].executed[:3] == [0, 0, 0]
     assert not errors
     assert {url.partition("?")[0].rpartition("/")[0] for url in requests if not url.startswith("data:")} == {
