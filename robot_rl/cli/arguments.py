@@ -156,8 +156,8 @@ def _parser() -> _Parser:
     record.add_argument("--episodes", type=int, default=20, help="successful ones in all (default: 20)")
     out(record, "the recording's folder; one that is there goes on")
     out(
-        command("setup", "crop cameras, mark the workspace, save reference images", "teleop"),
-        "for the new recipe",
+        command("setup", "name and crop cameras, mark the workspace and the reset pose", "teleop"),
+        "for the new recipe; a set-up that is there goes on",
     )
     doctor = command("doctor", "check everything before a run, moving nothing", "bundle", "teleop")
     doctor.add_argument("--learner", metavar=_ADDRESS, help="a running learner to reach")
@@ -205,6 +205,8 @@ def _parser() -> _Parser:
 
     report = command("report", "write a run's HTML report", recipe=False)
     report.add_argument("run", type=Path, metavar="DIR", help="the run's folder")
+    review = command("review", "judge the episodes that the model was least sure of", recipe=False)
+    review.add_argument("run", type=Path, metavar="DIR", help="the folder of a run that is not running")
     view = command("view", "open a run's episodes in Rerun", recipe=False)
     view.add_argument("run", type=Path, metavar="RUN", help="the folder of a run or a recording")
     view.add_argument(

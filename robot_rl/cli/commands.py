@@ -7,6 +7,7 @@ from argparse import Namespace
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from importlib.util import find_spec
+from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Any
 
@@ -26,10 +27,13 @@ type Announce = Callable[[object, str], None]
 
 def run(arguments: Namespace, overrides: Mapping[str, Any], announce: Announce) -> None:
     if arguments.command == "report":
+        from robot_rl.reporting.conclusion import conclusion
         from robot_rl.reporting.report import write_report
 
-        report = write_report(RunFolder(arguments.run.resolve()))
-        announce({"report": str(report)}, f"Report: {report}")
+        report = write_report(folder := RunFolder(arguments.run.resolve()))
+        announce({"report": str(report)}, "\n".join([*conclusion(folder), f"Report: {report}"]))
+    elif arguments.command == "review":
+        _review(arguments, announce)
     elif arguments.command == "view":
         _view(arguments, announce)
     elif arguments.command == "export":
@@ -39,6 +43,17 @@ def run(arguments: Namespace, overrides: Mapping[str, Any], announce: Announce) 
         announce(exported, f"Policy: {exported.onnx}\nLayout: {exported.layout}")
     else:
         _COMMANDS[arguments.command](load_recipe(arguments.recipe, overrides), arguments, announce)
+
+
+def _review(arguments: Namespace, announce: Announce) -> None:
+    from robot_rl.jobs.review import review
+
+    result = review(arguments.run)
+    lines = [
+        f"Reviewed {count_of(result.reviewed, 'episode')}, and overturned {result.overturned}.",
+        f"Only the learned done has judged {count_of(result.unreviewed, 'episode')}.",
+    ]
+    announce(result, "\n".join(lines + [f"Report: {result.report}"] * bool(result.report)))
 
 
 def _view(arguments: Namespace, announce: Announce) -> None:
@@ -56,29 +71,21 @@ def _view(arguments: Namespace, announce: Announce) -> None:
 
 def _train(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
     from robot_rl.jobs.train import train, train_from_scratch
+    from robot_rl.reporting.conclusion import conclusion
 
     if getattr(arguments, "from_scratch", False):
         summary = train_from_scratch(recipe, arguments.out)
     else:
         summary = train(recipe, arguments.out, getattr(arguments, "data", ()))
-    lines = [
-        f"Practice: {count_of(summary.episodes, 'episode')} and "
-        f"{count_of(summary.demonstrations, 'demonstration')} in "
-        f"{summary.robot_minutes:.1f} minutes of robot time; false dones {summary.false_done_rate:.0%}",
-        f"Bundle: {summary.bundle}",
-        f"Report: {summary.report}",
-    ]
-    if summary.kept_start:
-        lines.insert(0, "The practised policy did worse, so the bundle holds the starting one")
-    if summary.tests:
-        lines.insert(
-            0,
-            f"Alone and with no noise, it passed {sum(summary.tests)} of its last {len(summary.tests)} tests",
-        )
+    lines = conclusion(run := RunFolder(Path(summary.report).parent))
+    if run.adaptation.exists():
+        episodes = count_of(summary.episodes, "episode")
+        lines.append(f"Adaptation: {episodes} in {summary.robot_minutes:.1f} minutes of robot time")
     if summary.success_before is not None and summary.success_after is not None:
-        lines.insert(
-            0, f"Unassisted success: {summary.success_before:.0%} before, {summary.success_after:.0%} after"
+        lines.append(
+            f"Unassisted success: {summary.success_before:.0%} before, {summary.success_after:.0%} after"
         )
+    lines += [f"Bundle: {summary.bundle}", f"Report: {summary.report}"]
     announce(summary, "\n".join(lines))
 
 

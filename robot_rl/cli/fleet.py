@@ -10,6 +10,7 @@ import msgspec
 from robot_rl.core.errors import InputError
 from robot_rl.data.checkpoints import roll_back
 from robot_rl.data.run import RunFolder
+from robot_rl.reporting.results import withdraw_results
 from robot_rl.reporting.wording import count_of
 from robot_rl.transport.keys import SERVER, make_keys
 from robot_rl.transport.messages import PROTOCOL, ActorHealth, Ping, Pong
@@ -56,6 +57,7 @@ def _rollback(arguments: Namespace, announce: Announce) -> None:
 
     with sole_writer(folder):
         success = roll_back(folder)
+        withdraw_results(folder)
     announce(
         {"bundle": str(folder.bundle), "success": success},
         f"{folder.bundle} is back at the weights that had {success:.0%}; every tick is kept",

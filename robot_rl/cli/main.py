@@ -8,6 +8,7 @@ import msgspec
 
 from robot_rl.cli.arguments import parse
 from robot_rl.cli.process import EXPECTED, log_to_stderr, report
+from robot_rl.console.result import post_result, showing_result
 from robot_rl.core.ending import ending_in_order
 from robot_rl.core.errors import InputError
 from robot_rl.core.garbage import collect_rarely
@@ -23,10 +24,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     def announce(data: object, sentence: str) -> None:
         print(msgspec.json.encode(data).decode() if arguments.json else sentence, file=stdout, flush=True)
+        post_result(sentence, getattr(data, "report", None))
 
     try:
         arguments, overrides = parse(argv)
-        with ending_in_order(), redirect_stdout(sys.stderr):
+        with ending_in_order(), redirect_stdout(sys.stderr), showing_result():
             # These imports take seconds, so only once the arguments are sound.
             if arguments.command.startswith("data "):
                 from robot_rl.cli.data import run

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -116,7 +117,8 @@ def run_trials(
         raise InputError(f"evaluation needs at least 1 episode, not {episodes}")
     rng = np.random.default_rng(None if person else runtime.recipe.seed)
     turns = [(layout, int(side)) for layout in range(episodes) for side in rng.permutation(len(actors))]
-    tried: dict[tuple[int, int], tuple[int, Trial | None]] = {}
+    tried: list[tuple[tuple[int, int], int, Trial | None]] = []
+    runtime.console.blind = len(actors) > 1
     numbers, clips = count(), []
     with ExitStack() as stack, progress(title, len(turns)) as show:
         recorder = None
@@ -126,16 +128,22 @@ def run_trials(
         session = Session(runtime, "Evaluation", person, recorder)
 
         def counted() -> dict[tuple[int, int], Trial]:
-            labelled = ((turn, session.labels.outcomes[number], own) for turn, (number, own) in tried.items())
+            labelled = ((turn, session.labels.outcomes[number], own) for turn, number, own in tried)
             return {
                 turn: own or Trial(outcome.unassisted_success, outcome.ticks, blunder=False)
                 for turn, outcome, own in labelled
                 if not outcome.discarded and (own or outcome.verdict is not None)
             }
 
-        while session.more(lambda: len(counted()) < len(turns)):
+        def untried(turn: tuple[int, int]) -> bool:
+            """A discard that is taken back makes its repeat needless."""
+            return unfinished() and turn not in counted()
+
+        unfinished = runtime.console.short_of(len(turns), "trial", lambda: len(counted()))
+        while session.more(unfinished):
             done = counted()
             layout, side = turn = next(turn for turn in turns if turn not in done)
+            session.wanted = partial(untried, turn)
             episode, own = (
                 Episode(next(numbers), episode_seed("evaluation", runtime.recipe.seed, layout)),
                 None,
@@ -154,7 +162,7 @@ def run_trials(
                 if judge.frames:
                     clips.append(Clip(judge.frames, judge.success, runtime.view.observe().instruction))
             if outcome and (person or own):
-                tried[turn] = outcome.episode, own
+                tried.append((turn, outcome.episode, own))
             if done := counted():
                 show(len(done), f"success {np.mean([trial.success for trial in done.values()]):.0%}")
         done = counted()
