@@ -164,6 +164,14 @@ def _parser() -> _Parser:
 
     actor = command("actor", "drive the robot and stream ticks to a learner", "episodes", *_ON_THE_ROBOT)
     actor.add_argument("--learner", required=True, metavar=_ADDRESS, help="the learner's address")
+    for practising in (train, actor):
+        practising.add_argument(
+            "--unattended",
+            dest="=unattended.enabled",
+            action="store_const",
+            const=True,
+            help="go on with nobody there, once the learned done has earned it",
+        )
     learner = command("learner", "store and learn from what actors send", "seed", "bundle")
     out(learner, resumes)
     serve = command("serve", "answer actors' requests for action chunks", "bundle")

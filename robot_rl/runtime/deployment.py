@@ -145,7 +145,8 @@ class Deployment:
         last, robot = self._sink.last, self.runtime.robot
         assert last
         ending, cause = _ending(outcome, last)
-        self._unready = f"the robot ended the last episode ({cause})" if ending == "robot" else ""
+        ended = self._session.robot_ended
+        self._unready = f"the robot ended the last episode ({last.violations[-1]})" if ended else ""
         succeeded = robot.succeeded() if isinstance(robot, Simulated) else None
         return EpisodeResult(
             *(outcome.episode, last.instruction, ending == "done", ending, cause),

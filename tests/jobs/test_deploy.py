@@ -13,6 +13,7 @@ import pytest
 import torch
 
 from robot_rl import api
+from robot_rl.cli.arguments import parse
 from robot_rl.cli.main import main
 from robot_rl.console.state import Command
 from robot_rl.core.types import LabelledEpisode, ResidualLimits, Timing
@@ -285,3 +286,9 @@ def test_the_done_model_is_the_same_in_numpy():
     wanted = model.score(rows)[1]
     assert np.ptp(wanted) > 0.3
     assert [*map(NumpyDone(model.weights(), FEATURES), rows[:, :FEATURES])] == pytest.approx(wanted, abs=1e-5)
+
+
+@pytest.mark.parametrize("line", ["train pick --out run", "actor pick --learner tcp://127.0.0.1:5"])
+def test_unattended_practice_is_a_flag_whose_absence_leaves_the_recipe_alone(line):
+    assert parse(line.split())[1] == {}
+    assert api.load_recipe("pick", parse([*line.split(), "--unattended"])[1]).unattended.enabled
