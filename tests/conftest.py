@@ -6,11 +6,18 @@ from hypothesis import settings
 
 from robot_rl.core.garbage import collect_rarely
 from robot_rl.recipes.loader import load_recipe
+from tests.forking import fork_children
 
 collect_rarely()
+fork_children()
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+
+
+def pytest_collection_modifyitems(items):
+    """Workers take files in this order. With the long ones first, they finish together."""
+    items.sort(key=lambda item: not item.nodeid.startswith(("tests/system/", "tests/ros/")))
 
 
 @pytest.fixture(autouse=True)

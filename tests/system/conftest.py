@@ -4,14 +4,20 @@ import sys
 
 import pytest
 
+from tests import forking
+
 
 @pytest.fixture
 def start(tmp_path):
-    """Starts `robot-rl ... --json` in a process group of its own, as a terminal would."""
+    """Starts `robot-rl ... --json` in a process group of its own, as a terminal would.
+
+    A test that looks at the process or its children, and not only at what they do, needs `forked=False`.
+    """
     started = []
 
-    def start(*arguments):
-        command = [sys.executable, "-m", "robot_rl", *map(str, arguments), "--json"]
+    def start(*arguments, forked=True):
+        python = forking.python() if forked else sys.executable
+        command = [python, "-m", "robot_rl", *map(str, arguments), "--json"]
         pipe = subprocess.PIPE
         started.append(
             subprocess.Popen(command, cwd=tmp_path, stdout=pipe, stderr=pipe, text=True, process_group=0)

@@ -70,7 +70,7 @@ def test_the_actors_actions_follow_the_learners_weights(cli, tmp_path):
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_ctrl_c_or_a_kill_leaves_no_process_and_keeps_the_work(start, cli, tmp_path, number, status):
-    process = start("train", "debug", "--out", "run", "--episodes", 19)
+    process = start("train", "debug", "--out", "run", "--episodes", 19, forked=False)
     until(process, "Practising 1/")
     children = psutil.Process(process.pid).children(recursive=True)
     assert len(children) == 2
@@ -87,7 +87,7 @@ def test_ctrl_c_or_a_kill_leaves_no_process_and_keeps_the_work(start, cli, tmp_p
 
 
 def test_a_dead_learner_stops_the_actor_with_a_message(start):
-    process = start("train", "debug", "--out", "run", "--episodes", 19, "--actor.patience", 10)
+    process = start("train", "debug", "--out", "run", "--episodes", 19, "--actor.patience", 10, forked=False)
     until(process, "Practising 1/")
     children = psutil.Process(process.pid).children()
     next(child for child in children if child.cmdline()[-1].endswith("run")).kill()
