@@ -3,23 +3,31 @@ UV := $(or $(shell command -v uv),.tools/bin/uv)
 BIN := .venv/bin
 ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: demo test browser lint install actor
+.PHONY: demo test pytest browser lint ruff install actor
 
 demo: install
 	$(BIN)/robot-rl demo $(ARGS)
 
-test: lint browser actor
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+# mypy takes a minute, and so runs beside the tests.
+test: ruff browser actor
+	$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+# Without cached bytecode, each process that a test starts would compile the package anew.
+pytest: install
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile \
+		--no-loadscope-reorder $(ARGS)
 
 # The console is tested in a real one.
 browser:
 	@command -v chromium > /dev/null || { $(ROOT) apt-get update -q && $(ROOT) apt-get install -qy chromium; }
 
-lint: install
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
+lint: ruff
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+ruff: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
 
 install: .venv/installed
 
