@@ -1,5 +1,6 @@
 """A simulated Go2 behind the `Robot` protocol."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -7,15 +8,19 @@ from typing import Any
 import numpy as np
 import torch
 
-from robot_rl.core.protocols import Clock
+from robot_rl.core.motion import MotionModel
+from robot_rl.core.protocols import Clock, ResetGuard
+from robot_rl.core.resets import ResetLimits
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Images, Observation
 from robot_rl.reward_models.walking import LIMITS, excess, tracking_errors
 from robot_rl.robots.go2 import MAX_COMMAND, SPEC
 from robot_rl.sim.go2.filming import Film
+from robot_rl.sim.go2.getting_up import get_up
 from robot_rl.sim.go2.randomisation import draw
 from robot_rl.sim.go2.walk import COMMAND_TICKS, draw_commands, exact_state, is_down, open_go2s
 
+_log = logging.getLogger(__name__)
 TRACKED = 0.15, 0.25
 """The mean errors, in metres and radians a second, below which an episode without a fall succeeds."""
 
@@ -39,18 +44,28 @@ class SimGo2:
         self._clock, self._wander = clock, wander
         self.robots, self._span = open_go2s(1, "mujoco", 0, world, conditions)
         self._steered: torch.Tensor | None = None
+        self._fell = False
         self.reset(0)
 
     @staticmethod
     def describe(**options: Any) -> RobotSpec:
         return SPEC
 
-    @torch.inference_mode()
     def reset(self, seed: int) -> None:
+        self.guarded_reset(seed, ResetLimits(MotionModel(SPEC, {})))
+
+    @torch.inference_mode()
+    def guarded_reset(self, seed: int, guard: ResetGuard) -> None:
+        """After a fall it gets up where it lies. Otherwise it is put at the start."""
         robots = self.robots
         robots.rng.manual_seed(seed)
         robots.enter(draw(self._span, 1, robots.rng))
-        robots.reset(torch.ones(1, dtype=torch.bool))
+        if self._fell and get_up(robots, guard, self._clock):
+            robots.senses.reset()
+        else:
+            if self._fell:
+                _log.warning("The simulated Go2 could not get up, so it is put back on its feet")
+            robots.reset(torch.ones(1, dtype=torch.bool))
         self._ticks, self._sums, self._fell = 0, np.zeros(2 + len(LIMITS)), False
         self._sense(0)
 
