@@ -48,6 +48,10 @@ class Change(msgspec.Struct, forbid_unknown_fields=True):
     mute: bool = False
     """It sends no LowState."""
     switcher: Literal["willing", "stubborn", "failing"] = "willing"
+    payload: float = 0.0
+    friction: float = 1.0
+    strength: list[float] = [1.0] * len(JOINTS)
+    """These three are as in a twin's conditions."""
     paused: bool = False
     """The physics moves only by `steps`."""
     steps: int = 0
@@ -81,7 +85,7 @@ class Status(msgspec.Struct):
 class StandIn:
     def __init__(self) -> None:
         self._model = build_go2().compile()
-        self._data = mujoco.MjData(self._model)
+        self._data, self._mass = mujoco.MjData(self._model), self._model.body("base").mass[0]
         self._boot()
         self._bus = bus = Bus("lo")
         self._commands = bus.reader("rt/lowcmd", idl.LowCmd, depth=8)
@@ -116,8 +120,16 @@ class StandIn:
     def _boot(self) -> None:
         self._set, self._status, self._travel = Change(), Status(), np.zeros(3)
         self._pose = STAND.astype(float)
+        self._load()
         self._place(STAND, 0.33, 0.0)
         self._drive(STAND, 60.0, 5.0)
+
+    def _load(self) -> None:
+        base, floor = self._model.body("base"), self._model.geom("floor")
+        floor.friction[0] = self._set.friction
+        if base.mass[0] != (mass := self._mass + self._set.payload):
+            base.mass[0] = mass
+            mujoco.mj_setConst(self._model, mujoco.MjData(self._model))
 
     def _place(self, joints: np.ndarray, height: float, roll: float) -> None:
         self._data.qpos[2:] = [height, math.cos(roll / 2), math.sin(roll / 2), 0, 0, *joints]
@@ -125,7 +137,8 @@ class StandIn:
         mujoco.mj_forward(self._model, self._data)
 
     def _drive(self, target: Any, stiffness: Any, damping: Any, push: Any = 0.0) -> None:
-        model = self._model
+        model, strength = self._model, np.array(self._set.strength)
+        stiffness, damping, push = strength * stiffness, strength * damping, strength * push
         model.actuator_ctrllimited[:], self._data.ctrl[:] = False, target
         model.actuator_gainprm[:, 0] = stiffness
         model.actuator_biasprm[:, 0] = push
@@ -224,6 +237,7 @@ class StandIn:
             self._set = msgspec.convert(msgspec.to_builtins(self._set) | once | json.loads(line), Change)
         except (ValueError, TypeError) as error:
             return msgspec.json.encode({"error": str(error)})
+        self._load()
         if self._set.reboot:
             self._boot()
         if self._set.roll is not None:

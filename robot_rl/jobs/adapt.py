@@ -29,6 +29,7 @@ from robot_rl.policies.loading import load_mlp, load_whole
 from robot_rl.recipes.loader import dump_recipe
 from robot_rl.recipes.schema import Recipe
 from robot_rl.reporting.adaptation import write_adaptation_report
+from robot_rl.reporting.results import withdraw_results
 from robot_rl.reporting.terminal import progress
 from robot_rl.robots.go2 import SPEC
 from robot_rl.runtime.robot import RobotRuntime
@@ -66,6 +67,7 @@ def adapt(runtime: RobotRuntime, teleop: Teleop, run: RunFolder) -> int:
     with sole_writer(run):
         require_adaptable(recipe, run)
         rounds = read_adaptation(run).rounds
+        withdraw_results(run)
         write_json(run.adaptation, Adaptation(rounds))
         write_atomically(run.recipe, dump_recipe(recipe))
         with closing(Recorder(run.store, runtime.clock.lockstep)) as recorder:
@@ -128,7 +130,7 @@ class _Rounds:
     ) -> None:
         """Until there are so many `episodes` from the `first` on. One without any walking does not count."""
         runtime, recipe = replace(self.runtime, policy=load_mlp(bundle)), self._recipe
-        short = runtime.console.short_of(episodes, "episodes", lambda: len(self._walked(first)))
+        short = runtime.console.short_of(episodes, "episode", lambda: len(self._walked(first)))
         controller, idle = load_controller(bundle, recipe.residual), 0
         if self._session.attended:
             _log.info("%s %s policy. %s", title, "the new" if title == "Trying" else "the present", _STEER)

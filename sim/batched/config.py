@@ -27,5 +27,5 @@ class AdaptConfig(msgspec.Struct, frozen=True):
     """How often `train` fits the simulator to the robot and retrains in it, and how long each step runs."""
 
     rounds: Annotated[int, msgspec.Meta(ge=0, le=100)] = 0
-    generations: Annotated[int, msgspec.Meta(ge=1, le=10_000)] = 25
+    generations: Annotated[int, msgspec.Meta(ge=1, le=10_000)] = 15
     iterations: PositiveCount = 200

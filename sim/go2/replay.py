@@ -40,7 +40,7 @@ def replay(
     robots.place(recorded[:, 0])
     states = [recorded[:, 0]]
     for wanted in recorded.unbind(1)[1:]:
-        robots.move(policy(states[-1]) if policy else wanted[:, COLUMNS["setpoint"]])
+        robots.move(policy(states[-1]))
         state = robots.senses(robots.truth().readings, robots.setpoint, wanted[:, COLUMNS["command"]])
         state[:, _GIVEN] = wanted[:, _GIVEN]
         states.append(state)

@@ -26,8 +26,8 @@ _MARGINS = {
     "delay": 0.15,
 }
 """How far the worlds reach beyond each interval, which knows nothing of what the model leaves out."""
-_CONSTRAINTS, _PUSHES, _STYLE = 0.03, 0.25, 0.25
-"""All are milder than in pretraining: a loaded robot can neither keep the limits nor trot as calmly."""
+_CONSTRAINTS, _STYLE = 0.03, 0.5
+"""Both are milder than in pretraining: a loaded robot can neither keep the limits nor trot as calmly."""
 _CRITIC_ALONE = 0.05
 """The share of the iterations for which the policy waits, since a bundle holds no critic."""
 
@@ -43,8 +43,8 @@ def retrain(
     """`on_step` is called after each of the `iterations`."""
     torch.manual_seed(seed)
     shape = policy.config
-    config = PpoConfig(hidden=shape.hidden, noise=0.25, entropy=0.0, rate=1.5e-3)
-    with closing(Walk(_WORLDS, backend, seed, constraints=_CONSTRAINTS, pushes=_PUSHES)) as worlds:
+    config = PpoConfig(hidden=shape.hidden, noise=0.25, entropy=0.0, rate=1e-3)
+    with closing(Walk(_WORLDS, backend, seed, constraints=_CONSTRAINTS)) as worlds:
         worlds.wiring, worlds.ramp_ticks, worlds.style = (
             Wiring(shape.inputs, shape.rest, shape.scale),
             1,

@@ -1,0 +1,111 @@
+"""Adaptation through the driver and DDS, on a stand-in with a load, a weak knee and a slippery floor.
+
+    unshare -rn sh -c 'ip link set lo up && python -m benchmarks.go2_cycle --out RUN'
+
+A scripted operator presses the console's buttons and moves the remote's sticks. The first round is the whole
+cycle. In the second, retraining is replaced by a return to the shipped policy, which the trial should refuse.
+The stand-in's physics waits for each command, so a busy machine only makes this slower.
+"""
+
+import argparse
+import json
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from threading import Thread
+from unittest.mock import patch
+
+import msgspec
+import numpy as np
+
+from benchmarks.go2_driver import Ask, sticks
+from benchmarks.go2_stand_in import stand_in
+from robot_rl.console.state import Command, ConsoleState
+from robot_rl.core.types import Array
+from robot_rl.data.adaptation import read_adaptation
+from robot_rl.data.bundle import Bundle
+from robot_rl.data.run import RunFolder
+from robot_rl.hardware.go2.robot import Go2
+from robot_rl.jobs.adapt import adapt
+from robot_rl.recipes.loader import load_recipe
+from robot_rl.robots.go2 import COLUMNS, MAX_COMMAND, RATE_HZ, STIFFNESS
+from robot_rl.runtime.robot import open_runtime
+
+CONDITIONS = {"payload": 6.0, "friction": 0.35, "strength": [1.0] * 11 + [0.5]}
+_PATIENT = {"interface": "lo", "silence": 60.0, "timeout": 60.0}
+
+
+class Stepped:
+    """Steps the stand-in once for each command, moves the sticks, and keeps the true errors."""
+
+    def __init__(self, robot: Go2, ask: Ask) -> None:
+        self._robot, self._ask, self._send, self._rest = robot, ask, robot.command, robot.rest
+        robot.command, robot.rest = self.command, self.rest
+        self._rng, self._ticks = np.random.default_rng(0), 0
+        self.errors: list[float] = []
+        """The mean of each episode, in metres a second."""
+
+    def command(self, action: Array) -> None:
+        if not self._ticks:
+            self._travel, self._total = np.array(self._ask(paused=True).travel), 0.0
+        if self._ticks % 150 == 0:
+            self._ask(sticks=sticks(MAX_COMMAND * self._rng.uniform(-1, 1, 3)))
+        self._send(action)
+        _until(lambda: np.allclose(self._ask().target, action))
+        status = self._ask(steps=4)
+        _until(lambda: np.allclose(self._robot._link.report.sensed.position, status.joints, 0, 1e-6))
+        velocity, self._travel = (status.travel - self._travel) * RATE_HZ, np.array(status.travel)
+        asked = self._robot.observe().state[COLUMNS["command"]]
+        self._ticks, self._total = self._ticks + 1, self._total + np.hypot(*(velocity - asked)[:2])
+
+    def rest(self) -> None:
+        self._rest()
+        _until(lambda: self._ask().stiffness != STIFFNESS)
+        self._ask(paused=False, sticks=[0] * 4)
+        self.errors.append(round(self._total / max(1, self._ticks), 3))
+        self._ticks = 0
+
+
+def _until(condition: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + 30
+    while not condition():
+        if time.monotonic() > deadline:
+            raise RuntimeError("the stand-in does not follow; it may have fallen")
+        time.sleep(0.003)
+
+
+def press_buttons(console: ConsoleState) -> None:
+    """Every verdict is a success, so that only the readings decide."""
+    while not console.stopped:
+        if verb := {"waiting": "start", "verdict": "success"}.get(console.status.phase):
+            console.submit(Command(verb))
+        time.sleep(0.5)
+
+
+def cycle(run: RunFolder, changes: dict[str, object]) -> None:
+    recipe = load_recipe("go2", {"robot.options": _PATIENT, "safety.max_observation_age": 60.0} | changes)
+    with stand_in() as ask, open_runtime(recipe) as runtime, closing(recipe.teleop(runtime.robot)) as teleop:
+        ask(**CONDITIONS)
+        stepped, start = Stepped(runtime.robot, ask), recipe.load_bundle()
+        Thread(target=press_buttons, args=[runtime.console], daemon=True).start()
+        adapt(runtime, teleop, run)
+        adapted = Bundle.load(run.bundle).parts["vla"].version
+        again = msgspec.structs.replace(recipe, adapt=msgspec.structs.replace(recipe.adapt, rounds=2))
+        with patch("robot_rl.jobs.adapt.retrain", return_value=start):
+            adapt(replace(runtime, recipe=again), teleop, run)
+        for each in read_adaptation(run).rounds:
+            print(json.dumps({"found": each.findings, "trial": each.trial.sentence}))
+        kept = Bundle.load(run.bundle).parts["vla"].version == adapted != start.parts["vla"].version
+        figures = {"holds_the_adapted_policy": kept, "true_errors": stepped.errors}
+        print(json.dumps(figures | {"bad_commands": ask().bad_commands}))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--set", action="append", default=[], help="a recipe key, and its value as JSON")
+    given = parser.parse_args()
+    pairs = (each.split("=", 1) for each in given.set)
+    cycle(RunFolder(given.out.resolve()), {key: json.loads(value) for key, value in pairs})
