@@ -24,6 +24,7 @@ from unittest.mock import patch
 import numpy as np
 
 from robot_rl.actor.link import LearnerLink
+from robot_rl.console.labels import OFFERED, least_sure
 from robot_rl.core.records import missing_record
 from robot_rl.core.types import Outcome
 from robot_rl.data.bundle import Bundle
@@ -88,6 +89,7 @@ def learn(run: RunFolder, seed: int, episodes: int) -> dict[str, object]:
     alone = stored(run)[len(attended) :]
     judged = [outcome for outcome in alone if outcome.judge == "model" and outcome.counts]
     said, was = np.array([(outcome.verdict, truth[outcome.episode]) for outcome in judged]).T
+    wrong = [o.verdict != truth[o.episode] for o in least_sure(judged, recipe.done.threshold)]
     return {
         "attended_episodes": len(attended),
         "success_before": before,
@@ -97,6 +99,7 @@ def learn(run: RunFolder, seed: int, episodes: int) -> dict[str, object]:
         "doubted": sum(outcome.judge == "model" and outcome.discarded for outcome in alone),
         "false_successes": int((said & ~was).sum()),
         "missed_successes": int((~said & was).sum()),
+        "wrong_among_first_reviewed": {n: sum(wrong[:n]) for n in (OFFERED, 2 * OFFERED)},
         "true_success_by_50": [round(float(was[i : i + 50].mean()), 2) for i in range(0, len(was), 50)],
         "robot_minutes": round(sum(o.ticks for o in alone) / 60 / runtime.robot.spec.rate_hz, 1),
     }

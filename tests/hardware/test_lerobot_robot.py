@@ -164,6 +164,18 @@ def test_a_reset_eases_home_within_its_speed(follower, servos, time):
     assert robot.observe().state == pytest.approx(home, abs=0.2)
 
 
+def test_a_marked_pose_is_the_home_until_it_is_taken_back(follower):
+    robot = follower(reset_speed=200)
+    robot.reset(0)
+    options = robot.reset_to(START + 5)
+    assert [options["home"][joint] for joint in JOINTS] == pytest.approx(START + 5, abs=0.01)
+    robot.reset(1)
+    assert robot.observe().state == pytest.approx(START + 5, abs=0.2)
+    assert robot.reset_to(None) == {}
+    robot.reset(2)
+    assert robot.observe().state == pytest.approx(START, abs=0.2)
+
+
 def test_a_blocked_reset_stops_pushing_and_ends_the_episode(follower, servos, time):
     robot, pushes = follower(home={"shoulder_pan": 40, "gripper": 40}, reset_speed=200), []
     servos.jammed = {1, 6}
