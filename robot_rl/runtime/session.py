@@ -87,6 +87,10 @@ class Session:
         return self._state.alone
 
     @property
+    def paused(self) -> bool:
+        return self._state.paused
+
+    @property
     def previous(self) -> Outcome | None:
         """Of the episode that left the scene as it is, with any verdict that was changed since."""
         return None if self._previous is None else self.labels.outcomes[self._previous]
@@ -105,6 +109,10 @@ class Session:
 
     def call_operator(self) -> None:
         self._update(Event.OPERATOR_WANTED)
+
+    def interrupt(self) -> None:
+        """End the episode as Reset does, even if it is suspended."""
+        self._update(Button.RESET)
 
     def note_call(self, reason: str) -> None:
         """Show a call for a person, and store it with the last episode."""

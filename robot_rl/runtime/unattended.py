@@ -46,8 +46,9 @@ class UnattendedPractice:
         self._resets = open_resets(runtime.recipe, runtime.view.spec)
         self._monitor, self._cameras = UnattendedMonitor(self._config), CoverCheck()
         self._left_at, self._said = 0.0, ""
-        self._covered = self._ended = ""
-        """Of the present episode: which camera is covered, and why the robot ended it."""
+        self._trouble = self._ended = ""
+        """Of the present episode: why it needs a person at once, and why the robot ended it."""
+        self._held_ticks = 0
         self.unanswered = False
         """It has called, and no operator will come."""
         session.on_tick = self._saw
@@ -105,12 +106,9 @@ class UnattendedPractice:
         return missing and f"for the backward task, {missing}"
 
     def _attempt(self, episode: Episode) -> Outcome | None:
-        self._covered = self._ended = ""
-        episode = dataclasses.replace(
-            episode, stop=lambda: bool(self._covered) or self._link.overdue(), conclude=self._conclude
-        )
+        self._trouble = self._ended = ""
         try:
-            outcome = self._session.run(self._actor, episode)
+            outcome = self._session.run(self._actor, dataclasses.replace(episode, conclude=self._conclude))
         except Blocked as trouble:
             self._call(str(trouble))
             return None
@@ -119,16 +117,23 @@ class UnattendedPractice:
 
     def _saw(self, episode: Episode, info: TickInfo) -> None:
         self._ended = info.observation.ended
-        if info.index == 0 and not (episode.guide or episode.backward):
-            if self._session.alone:
-                self._covered = self._cameras.covered(info.observation.images)
-            else:
-                self._cameras.note(info.observation.images)
+        session, patience = self._session, self._runtime.recipe.actor.patience
+        first = info.index == 0 and not (episode.guide or episode.backward)
+        if not session.alone:
+            return self._cameras.note(info.observation.images) if first else None
+        self._held_ticks = self._held_ticks + 1 if info.index is None and not session.paused else 0
+        if first:
+            self._trouble = self._trouble or self._cameras.covered(info.observation.images)
+        if self._held_ticks > patience * self._runtime.view.spec.rate_hz:
+            why = info.observation.busy or self._runtime.console.status.held
+            self._trouble = f"it has been held for {patience:g} s: {why}"
+        if self._trouble:
+            session.interrupt()
 
     def _conclude(self, outcome: Outcome) -> Outcome:
         """The model's verdict where the operator gave none, and any call that follows."""
-        if self._covered:
-            return replace(outcome, discarded=True, fault=self._covered, call=self._covered)
+        if self._trouble:
+            return replace(outcome, discarded=True, fault=self._trouble, call=self._trouble)
         fault, doubt = outcome.fault or self._ended, ""
         cut_short = outcome.operator_ended or self._link.overdue()
         if outcome.verdict is None and not (outcome.discarded or cut_short):

@@ -24,7 +24,7 @@ class Drawer(Slider):
     """It is open beyond x = 1. Its own reset only clears a fault, and the picture's top half shows x."""
 
     def __init__(self, clock):
-        self.jammed = self.covered = self.flaring = self.colliding = False
+        self.jammed = self.covered = self.flaring = self.colliding = self.slow = False
         self.resets, self.ended = 0, ""
         super().reset(0)
         self.clock, self.stale, self.blind = clock, (), ()
@@ -39,7 +39,7 @@ class Drawer(Slider):
         picture = np.zeros((16, 16, 3), np.uint8)
         if not self.covered:
             picture[:8], picture[12:] = 255 if self.flaring else np.clip(100 * self.x + 50, 0, 255), 200
-        return replace(super().observe(), images={"eye": picture}, ended=self.ended)
+        return replace(super().observe(), images={"eye": picture}, ended=self.ended, busy="slow" * self.slow)
 
     def command(self, action):
         if self.colliding and action[0] > 0:

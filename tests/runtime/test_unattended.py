@@ -97,6 +97,7 @@ def test_it_stays_attended_while_the_done_is_wrong_or_unless_it_is_asked(recipe_
     [
         ("jammed", "nrnrn", "it is stuck: 3 episodes in a row have failed"),
         ("covered", "?", "the camera 'eye' is covered"),
+        ("slow", "?", "it has been held for 60 s: slow"),
         ("flaring", "yryry", "the learned done looks wrong in 3 of the last 4 episodes"),
         ("colliding", "nnn", "3 episodes in a row ended in a fault: reflex"),
     ],
@@ -110,7 +111,7 @@ def test_it_stops_and_says_why(recipe_with, tmp_path, trouble, following, reason
     assert reason in outcomes[-1].call
     assert runtime.console.status.call == outcomes[-1].call
     assert called(tmp_path) == [f"robot-rl: robot needs a person: {outcomes[-1].call}"]
-    assert all(o.discarded for o in outcomes[8:]) == (trouble in ("covered", "flaring"))
+    assert all(o.discarded for o in outcomes[8:]) == (trouble in ("covered", "slow", "flaring"))
 
 
 def test_it_recovers_from_a_fault_goes_on_after_an_answer_and_stops_in_time(recipe_with, tmp_path):
