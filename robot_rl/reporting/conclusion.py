@@ -143,6 +143,8 @@ def _help(run: RunFolder, outcomes: Sequence[Outcome]) -> str:
             f" The learned done alone judged {count_of(by_model, 'episode')}, "
             f"and the robot called for a person {count_of(calls, 'time')}."
         )
+    if outcomes and outcomes[-1].call:
+        sentence += f" The last call came after the last episode: {outcomes[-1].call}."
     if by_model:
         sentence += (
             f" To check those that it was least sure of, run: robot-rl review {shlex.quote(str(run.root))}"

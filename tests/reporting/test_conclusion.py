@@ -51,10 +51,11 @@ def test_the_tests_decide_and_a_small_gain_is_not_called_sure(tmp_path, start, l
 def test_tests_from_before_unattended_practice_do_not_speak_for_it_and_the_model_is_named(tmp_path):
     attended = episodes("-----", test="start") + episodes("-----", test="latest") + episodes("-" * 10)
     alone = episodes("+" * 9, judge="model") + episodes("+", judge="model", call="stuck")
-    said = concluded(tmp_path, attended + alone + episodes("---", judge="model", backward=True))
+    said = concluded(tmp_path, attended + episodes("---", judge="model", backward=True) + alone)
     assert said[0] == "The policy improved."
     assert "Only the learned done has judged 10 of them" in said[1]
     assert "called for a person 1 time" in said[3] and "robot-rl review" in said[3]
+    assert "after the last episode: stuck." in said[3]
 
 
 @pytest.mark.parametrize("after", [0.76, None])
