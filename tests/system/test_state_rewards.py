@@ -13,7 +13,9 @@ def test_a_gymnasium_environment_is_learned_from_nothing(cli, tmp_path):
 
 def test_the_go2_practises_on_its_twin_and_is_filmed(cli, tmp_path):
     few = "--episodes", 2, "--actor.max-ticks", 60, "--practice.evaluation-episodes", 1
-    summary = cli("train", "go2-walk", "--out", "run", *few, "--learner.warm-up-updates", 20)
+    summary = cli(
+        "train", "go2-walk", "--out", "run", *few, "--adapt.rounds", 0, "--learner.warm-up-updates", 20
+    )
     before, after = (json.loads((tmp_path / f"run/{when}.json").read_text()) for when in ("before", "after"))
     assert (summary["episodes"], summary["demonstrations"]) == (2, 0)
     assert after["measures"]["error"] != before["measures"]["error"]
