@@ -96,7 +96,8 @@ class _JudgingSink:
         if not self._learned or outcome.verdict is not None or outcome.operator_ended or outcome.discarded:
             return outcome
         done_at = outcome.ticks - 1 if outcome.terminated else None
-        return replace(outcome, verdict=outcome.terminated, judge="model", done_at=done_at)
+        outcome = replace(outcome, done_at=done_at, done_probability=self._learned.probability)
+        return replace(outcome, verdict=outcome.terminated, judge="model")
 
 
 class Deployment:

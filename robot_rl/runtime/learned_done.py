@@ -48,6 +48,8 @@ class LearnedDone:
     def reset(self) -> None:
         """An episode begins."""
         self.done = False
+        self.probability: float | None = None
+        """The most that the model has held for `done.frames` frames running."""
         self._recent: deque[tuple[float, Array]] = deque(maxlen=self._guard.frames)
         self._embedder: Future[Embedder] | None = None
         self._scoring: Future[tuple[float, Array]] | None = None
@@ -72,6 +74,8 @@ class LearnedDone:
 
     def _note(self, probability: float, state: Array) -> None:
         self._recent.append((probability, state))
+        if len(self._recent) == self._guard.frames:
+            self.probability = max(self.probability or 0.0, min(each for each, _ in self._recent))
         self.done |= bool(self._guard(*map(np.array, zip(*self._recent, strict=True)))[-1])
 
 

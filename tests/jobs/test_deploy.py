@@ -136,6 +136,7 @@ def test_the_command_counts_what_the_model_ended_and_train_takes_its_recording(r
     assert json.loads(capsys.readouterr().out)["results"][0]["ending"] == "time_limit"
     stored = [(o.episode, o.verdict, o.judge, o.demonstration) for o in outcomes(tmp_path / "shift")]
     assert stored == [(0, True, "model", False), (1, True, "model", False), (2, False, "model", False)]
+    assert outcomes(tmp_path / "shift")[0].done_probability == pytest.approx(1)
     take_in(recipe_of(), RunFolder(tmp_path / "run"), [str(tmp_path / "shift")])
     assert [(o.verdict, o.judge) for o in outcomes(tmp_path / "run")] == [(True, "model")] * 2
     with open_learner(
