@@ -22,7 +22,6 @@ from robot_rl.core.protocols import Answering, Persistent, Teleop
 from robot_rl.core.records import missing_record
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Outcome
-from robot_rl.data.logs import open_logs
 from robot_rl.recipes.schema import Recipe
 from robot_rl.runtime.robot import RobotRuntime
 from robot_rl.runtime.session import Blocked, Session
@@ -203,6 +202,8 @@ def open_resets(recipe: Recipe, spec: RobotSpec) -> Resets | None:
         )
     if not config.recording:
         return None
+    from robot_rl.data.logs import open_logs  # It needs PyAV, which the robot's computer may lack.
+
     shown = [
         read for e, read in open_logs(config.recording, spec)[0] if e.demonstration and e.success is not False
     ]
