@@ -12,9 +12,10 @@ demo: install
 test: ruff browser actor
 	$(MAKE) --no-print-directory --jobs 2 lint pytest
 
+# A third worker keeps two cores busy while a test waits in real time.
 # Without cached bytecode, each process that a test starts would compile the package anew.
 pytest: install
-	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile \
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 3 --dist loadfile \
 		--no-loadscope-reorder $(ARGS)
 
 # The console is tested in a real one.
