@@ -26,6 +26,8 @@ updates_per_tick = 1
 warm_up_updates = 5
 [encoder]
 steps = 2
+[reward.options]
+steps = 20
 [finetune]
 steps = 20
 """
