@@ -170,6 +170,7 @@ def _adapt(recipe: Recipe, run: RunFolder) -> Summary:
         operator_minutes=0.0,
         false_done_rate=0.0,
         late_ticks=late_ticks,
+        calls=[],
         bundle=str(run.bundle),
         report=str(write_report(run)),
         findings=adaptation.sentences(),
