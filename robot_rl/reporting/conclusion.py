@@ -4,6 +4,7 @@ The report opens with them, the terminal prints them and the console shows them.
 """
 
 import shlex
+import tomllib
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -47,7 +48,7 @@ def conclusion(run: RunFolder) -> list[str]:
     sentences = _answer(evidence) if evidence else _no_answer(outcomes)
     if summary["kept_start"] if "kept_start" in summary else worse_than_start(outcomes):
         sentences.append("The practised policy did worse, so the run's bundle holds the starting policy.")
-    return [*sentences, _help(run, outcomes), *_lately(outcomes)]
+    return [*sentences, _help(run, outcomes), *_lately(outcomes, _operator(run))]
 
 
 def evaluations(run: RunFolder) -> dict[str, dict[str, Any]]:
@@ -136,7 +137,7 @@ def _help(run: RunFolder, outcomes: Sequence[Outcome]) -> str:
     with suppress(InputError):  # Only the bundle knows the rate, and a damaged one must not cost the report.
         minute = 60 * Bundle.load(run.bundle).spec.rate_hz
         driven, whole = sum(o.human_ticks for o in kept) / minute, sum(o.ticks for o in kept) / minute
-        sentence += f" The operator drove for {driven:.1f} of the robot's {whole:.1f} minutes."
+        sentence += f" {_operator(run)} drove for {driven:.1f} of the robot's {whole:.1f} minutes."
     by_model, calls = sum(o.judge == "model" for o in episodes), sum(bool(o.call) for o in outcomes)
     if by_model or calls:
         sentence += (
@@ -152,7 +153,15 @@ def _help(run: RunFolder, outcomes: Sequence[Outcome]) -> str:
     return sentence
 
 
-def _lately(outcomes: Sequence[Outcome]) -> list[str]:
+def _operator(run: RunFolder) -> str:
+    """The simulators' own operators are scripts, and their help is no person's."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        if tomllib.loads(run.recipe.read_text("utf-8-sig"))["teleop"]["class"].startswith("robot_rl.sim."):
+            return "The scripted operator"
+    return "The operator"
+
+
+def _lately(outcomes: Sequence[Outcome], operator: str) -> list[str]:
     now, sentences = figures(outcomes), []
     if now.episodes:
         sentences.append(
@@ -162,5 +171,5 @@ def _lately(outcomes: Sequence[Outcome]) -> list[str]:
     if now.tests:
         sentences.append(f"It passed {sum(now.tests)} of its last {count_of(len(now.tests), 'test')}.")
     if any(o.terminated for o in practice(outcomes)):
-        sentences.append(f"The operator found {count_of(now.false_dones, 'false done')} in the whole run.")
+        sentences.append(f"{operator} found {count_of(now.false_dones, 'false done')} in the whole run.")
     return [" ".join(sentences)] if sentences else []
