@@ -14,14 +14,15 @@ function promptOf({ status, setup, unreviewed }) {
 }
 
 // No verdict changes in silence, and nor does an episode end in a way that nobody pressed for.
-function drawNews(outcomes) {
+function drawNews({ outcomes, status }) {
   const now = new Map(outcomes.map((outcome) => [keyOf(outcome), verdictOf(outcome)[0]]));
   for (const outcome of verdicts ? outcomes : []) {
     const [was, is] = [verdicts.get(keyOf(outcome)), now.get(keyOf(outcome))];
+    const fresh = was === undefined && status.episode !== null; // Otherwise it is of an earlier sitting.
     let text = "";
     if (was !== undefined && was !== is) text = `Episode ${outcome.episode} is now: ${is}`;
-    else if (was === undefined && is === "not counted") text = `Episode ${outcome.episode} had no verdict, so it does not count`;
-    else if (was === undefined && outcome.terminated) text = `The learned done ended episode ${outcome.episode}: ${is}`;
+    else if (fresh && is === "not counted") text = `Episode ${outcome.episode} had no verdict, so it does not count`;
+    else if (fresh && outcome.terminated) text = `The learned done ended episode ${outcome.episode}: ${is}`;
     if (text) news = { text, at: performance.now() };
   }
   verdicts = now;
@@ -31,7 +32,7 @@ function drawNews(outcomes) {
 function drawGoal(goal) {
   $("goal").hidden = !goal?.total;
   if (!goal?.total) return;
-  $("count").textContent = `${goal.done} of ${countOf(goal.total, goal.noun)}`;
+  $("count").textContent = `${goal.done} of ${countOf(Math.max(goal.done, goal.total), goal.noun)}`;
   Object.assign($("bar"), { max: goal.total, value: goal.done });
 }
 
@@ -120,7 +121,7 @@ function draw(snapshot) {
   drawHealth(snapshot);
   drawFigures(snapshot);
   drawGoal(snapshot.goal);
-  drawNews(snapshot.outcomes);
+  drawNews(snapshot);
   drawEpisodes($("episodes"), snapshot.outcomes.toReversed());
   drawReview(snapshot);
   drawSetup(snapshot.setup);
