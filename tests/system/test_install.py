@@ -1,19 +1,20 @@
 """The package as a user gets it: built, installed elsewhere, and run from another folder."""
 
 import json
+import os
 import shutil
 import site
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 from uv import find_uv_bin
 
 ROOT = Path(__file__).parents[2]
 SMALL = (
     "--episodes 1 --practice.demonstrations 1 --practice.evaluation-episodes 1 --learner.warm-up-updates 5"
 )
+NOTES = "RECORD", "direct_url.json", "uv_cache.json", "uv_build.json"
 IMPORT_ALL = """
 import importlib, pkgutil, robot_rl
 for module in pkgutil.walk_packages(robot_rl.__path__, "robot_rl."):
@@ -23,36 +24,46 @@ for module in pkgutil.walk_packages(robot_rl.__path__, "robot_rl."):
 
 
 def run(*command, cwd):
-    result = subprocess.run([str(word) for word in command], cwd=cwd, capture_output=True, text=True)
+    alone = os.environ | {"PYTHONPATH": ""}  # It might name the checkout.
+    result = subprocess.run([*map(str, command)], cwd=cwd, env=alone, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     return result.stdout
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_runs_when_installed(source, tmp_path):
-    copy, venv, work = tmp_path / "copy", tmp_path / "venv", tmp_path / "work"
-    ignore = shutil.ignore_patterns(".*", "runs", "build", "dist", "*.egg-info", "__pycache__")
-    shutil.copytree(ROOT, copy, symlinks=True, ignore=ignore)
-    if source == "wheel":
-        run(find_uv_bin(), "build", "--python", sys.executable, cwd=copy)  # By way of the sdist.
-        [package] = (copy / "dist").glob("*.whl")
-    else:
-        identity = (
-            "-c",
-            "user.name=test",
-            "-c",
-            "user.email=test@example.invalid",
-            "-c",
-            "commit.gpgsign=false",
-        )
-        for arguments in (("init",), ("add", "."), (*identity, "commit", "-m", "test")):
-            run("git", *arguments, cwd=copy)
-        package = f"git+{copy.as_uri()}"
-    run(sys.executable, "-m", "venv", "--without-pip", venv, cwd=tmp_path)
-    run(find_uv_bin(), "pip", "install", "--python", venv, "--no-deps", package, cwd=tmp_path)
-    shutil.rmtree(copy)
+def install(package, venv):
+    """Returns the environment's folder of packages."""
+    venv.parent.mkdir()
+    run(sys.executable, "-m", "venv", "--without-pip", venv, cwd=venv.parent)
+    run(find_uv_bin(), "pip", "install", "--python", venv, "--no-deps", package, cwd=venv.parent)
     [packages] = venv.glob("lib/*/site-packages")
     assert {path.name.split("-")[0] for path in packages.iterdir()} == {"robot_rl"}
+    return packages
+
+
+def contents(venv):
+    """Of all its files, less the environment's own path and the installer's notes of their origin."""
+    return {
+        path.relative_to(venv): path.read_bytes().replace(bytes(venv), b"")
+        for path in venv.rglob("*")
+        if path.is_file() and not path.is_symlink() and path.name not in NOTES
+    }
+
+
+def test_the_wheel_and_the_git_url_install_the_same_files_and_the_demo_runs_from_them(tmp_path):
+    copy, venv, other, work = (tmp_path / name for name in ("copy", "wheel/venv", "git/venv", "work"))
+    ignore = shutil.ignore_patterns(".*", "runs", "build", "dist", "*.egg-info", "__pycache__")
+    shutil.copytree(ROOT, copy, symlinks=True, ignore=ignore)
+    identity = "-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"
+    for arguments in (("init",), ("add", "."), (*identity, "commit", "-m", "test")):
+        run("git", *arguments, cwd=copy)
+    install(f"git+{copy.as_uri()}", other)
+    shutil.rmtree(copy / ".git")
+    run(find_uv_bin(), "build", "--python", sys.executable, cwd=copy)  # By way of the sdist.
+    [wheel] = (copy / "dist").glob("*.whl")
+    packages = install(wheel, venv)
+    shutil.rmtree(copy)
+    ours, theirs = contents(venv), contents(other)
+    assert not [path for path in ours.keys() | theirs.keys() if ours.get(path) != theirs.get(path)]
     # Borrows the dependencies. The .pth files beside them, and so the editable checkout, are not read.
     (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
 
