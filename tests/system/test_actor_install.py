@@ -42,3 +42,5 @@ def test_it_records_is_checked_learns_and_is_evaluated(start, tmp_path, monkeypa
     assert learner.wait(60) == 0
     after = on_the_robot("eval", GANTRY, "--bundle", tmp_path / "run/bundle", *served, "--episodes", 10)
     assert after["success"] >= 0.6
+    deployed = on_the_robot("deploy", GANTRY, "--bundle", tmp_path / "run/bundle", *served, "--episodes", 5)
+    assert deployed["episodes"] == 5 and deployed["confirmed"] >= 1
