@@ -2,19 +2,22 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from robot_rl.data.adaptation import Estimate
 from robot_rl.data.bundle import Bundle
 from robot_rl.policies.mlp_policy import MlpPolicy
 from robot_rl.policies.parts import Wiring
-from robot_rl.robots.go2 import JOINTS
+from robot_rl.robots.go2 import COLUMNS, JOINTS, MAX_COMMAND
 from robot_rl.sim.batched.config import PpoConfig
 from robot_rl.sim.batched.ppo import OnPolicy
+from robot_rl.sim.batched.worlds import Step
 from robot_rl.sim.go2.identification import FITTED, conditions_of
-from robot_rl.sim.go2.walk import Walk
+from robot_rl.sim.go2.walk import EPISODE_TICKS, Walk, draw_commands
 
 _WORLDS = 256
 _MARGINS = {
@@ -26,10 +29,45 @@ _MARGINS = {
     "delay": 0.15,
 }
 """How far the worlds reach beyond each interval, which knows nothing of what the model leaves out."""
-_CONSTRAINTS, _STYLE = 0.03, 0.5
-"""Both are milder than in pretraining: a loaded robot can neither keep the limits nor trot as calmly."""
-_CRITIC_ALONE = 0.05
+_CONSTRAINTS = 0.03
+"""Milder than in pretraining, since a loaded robot cannot always keep the limits."""
+_TILT, _FALL = 5.0, 10.0
+"""What the square of the tilt takes from the logarithm of the reward, and what a fall costs."""
+_TELL_TICKS, _PUSH_TICKS, _PUSH = 125, 250, 0.5
+"""The mean times between commands and between pushes, and the largest push in metres a second."""
+_BEYOND = 1.25
+"""Commands are drawn from a range so much wider, and clipped."""
+_CRITIC_ALONE = 0.04
 """The share of the iterations for which the policy waits, since a bundle holds no critic."""
+
+
+class _Retraining(Walk):
+    """The task for a policy that can already trot. It dwells on where a loaded robot lags and falls.
+
+    That is at full speed and after a change of command, so both come more often than in pretraining.
+    A new command or a push changes the return far more than any action does. So each is a timeout after
+    which the robot walks on, and no advantage reaches across it.
+    """
+
+    ramp_ticks, command_ticks, style = 1, EPISODE_TICKS, 0.5
+
+    def step(self, actions: Tensor) -> Step:
+        step, robots = super().step(actions), self.robots
+        going_on, most = ~(step.terminated | step.truncated), robots.stand.new_tensor(MAX_COMMAND)
+        told, pushed = (
+            going_on[:, None] & (robots.uniform(1).abs() < 1 / n) for n in (_TELL_TICKS, _PUSH_TICKS)
+        )
+        self._command = torch.where(told, (_BEYOND * draw_commands(robots)).clamp(-most, most), self._command)
+        robots.push(_PUSH * robots.uniform(2) * pushed)
+        state = step.seen.state.clone()
+        state[:, COLUMNS["command"]] = self._command
+        tilt = step.final.state[:, COLUMNS["gravity"]][:, :2].square().sum(1)
+        return replace(
+            step,
+            seen=self._see(robots.truth(), state),
+            reward=step.reward * (-_TILT * tilt).exp() - _FALL * step.terminated,
+            truncated=step.truncated | (told | pushed)[:, 0],
+        )
 
 
 def retrain(
@@ -43,13 +81,9 @@ def retrain(
     """`on_step` is called after each of the `iterations`."""
     torch.manual_seed(seed)
     shape = policy.config
-    config = PpoConfig(hidden=shape.hidden, noise=0.25, entropy=0.0, rate=1e-3)
-    with closing(Walk(_WORLDS, backend, seed, constraints=_CONSTRAINTS)) as worlds:
-        worlds.wiring, worlds.ramp_ticks, worlds.style = (
-            Wiring(shape.inputs, shape.rest, shape.scale),
-            1,
-            _STYLE,
-        )
+    config = PpoConfig(hidden=shape.hidden, noise=0.25, entropy=0.0, rate=7e-4)
+    with closing(_Retraining(_WORLDS, backend, seed, constraints=_CONSTRAINTS, pushes=0.0)) as worlds:
+        worlds.wiring = Wiring(shape.inputs, shape.rest, shape.scale)
         low = [max(estimates[name].low - _MARGINS[name], ends[0]) for name, ends in FITTED.items()]
         high = [min(estimates[name].high + _MARGINS[name], ends[-1]) for name, ends in FITTED.items()]
         drawn = np.random.default_rng(seed).uniform(low, high, (_WORLDS, len(FITTED)))

@@ -52,6 +52,7 @@ class Walk:
     wiring = Wiring(POLICY_INPUTS, tuple(round(angle, 3) for angle in STAND.tolist()), (0.25, 0.5, 0.5) * 4)
     ramp_ticks = 12_000
     """The constraints come in over so many ticks, or standing still would be all that is learned."""
+    command_ticks = COMMAND_TICKS
     style = 0.7
     """How much a calm trot counts in the reward, beside tracking."""
 
@@ -92,7 +93,7 @@ class Walk:
         self._ticks, self._age = self._ticks + 1, self._age + 1
         self._truth = truth = robots.truth()
         self._command = torch.where(
-            (self._ticks % COMMAND_TICKS == 0)[:, None], draw_commands(robots), command
+            (self._ticks % self.command_ticks == 0)[:, None], draw_commands(robots), command
         )
         final = seen = self._see(truth, robots.sense(truth, self._command))
 
