@@ -128,9 +128,8 @@ def done_at_random(runtime: RobotRuntime, stack: ExitStack) -> None:
     done = LearnerLink.done
 
     def firing(link: LearnerLink, episode: int) -> bool:
-        return done(link, episode) or runtime.console.status.tick >= np.random.default_rng(episode).integers(
-            20
-        )
+        tick = int(np.random.default_rng(episode).integers(20))
+        return done(link, episode) or runtime.console.status.tick >= tick
 
     stack.enter_context(patch.object(LearnerLink, "done", firing))
 
