@@ -83,9 +83,10 @@ def doubt_about(
     """How what the learned done said in this episode is unlike the successes that the operator confirmed."""
     confirmed = [o for o in past if o.operator_verdict and not o.discarded and o.backward == outcome.backward]
     if not outcome.backward:  # A failed attempt to undo the task may leave little to undo.
-        if assessments and assessments[0].index == 0 and assessments[0].done >= threshold:
-            return "it took the first frame for done, so it is wrong or the scene was not put back"
         earliest = min((o.done_at for o in confirmed if o.done_right and o.done_at), default=0)
+        # The ticks in which the robot waits for its first chunk are not assessed.
+        if assessments and assessments[0].index <= _SOON * earliest and assessments[0].done >= threshold:
+            return "it took the start for done, so it is wrong or the scene was not put back"
         if outcome.terminated and outcome.ticks < _SOON * earliest:
             seconds = (ticks / spec.rate_hz for ticks in (outcome.ticks, earliest))
             return "it fired after {:.1f} s, and no confirmed success took less than {:.1f} s".format(

@@ -33,7 +33,7 @@ def test_resets_that_keep_failing_call_though_the_episodes_between_them_are_soun
     [
         ({"ticks": 11, "final_state": [2.0, 2.0, 0.5]}, 0.5, ""),
         ({"terminated": False, "ticks": 3, "final_state": [4.0, 4.0, 0.5]}, 0.0, ""),
-        ({"terminated": False}, 0.9, "it took the first frame for done"),
+        ({"terminated": False}, 0.9, "it took the start for done"),
         ({"ticks": 9}, 0.0, "it fired after 0.9 s, and no confirmed success took less than 2.0 s"),
         ({"final_state": [1.0, 1.0, -1.1]}, 0.0, "it fired with grip at -1.1 m"),
     ],
@@ -41,7 +41,7 @@ def test_resets_that_keep_failing_call_though_the_episodes_between_them_are_soun
 def test_a_done_that_is_unlike_the_confirmed_ones_is_doubted(changes, first, doubt):
     outcome = replace(FIRED, **changes)
     past = [CONFIRMED, replace(outcome, done_at=outcome.ticks)]  # Its own verdicts set no precedent.
-    found = doubt_about(outcome, [Assessment(0, 0, 0, 0, first)], past, SPEC, 0.8)
+    found = doubt_about(outcome, [Assessment(4, 0, 0, 0, first)], past, SPEC, 0.8)
     assert found.startswith(doubt)
     assert bool(found) == bool(doubt)
 
