@@ -26,6 +26,8 @@ FITTED = {
 """The least, the first guess and the most of each number that is fitted. A joint's is its strength."""
 _LOW, _GUESS, _HIGH = np.array(list(FITTED.values())).T
 _LOGARITHMIC = np.isin(list(FITTED), ("friction", "damping"))
+_BIAS = np.array([0.0, *[0.01] * 3, 0.02, *[0.02] * 12, 0.05, 0.03])
+"""How far fits to twins were off beyond their scatter, each in its own unit. It widens the intervals."""
 _SETTLING = 3
 """Ticks that the guess at a stretch's first state spoils."""
 _CANDIDATES, _STRETCHES = 24, 10
@@ -74,7 +76,8 @@ def identify(
         on_step()
     both = np.array([_to_unit(_GUESS), point])
     before, after = np.abs(record.differences(both, record.draw(_REFINEMENTS[-1]))).mean((1, 2, 3))
-    ends = (_from_unit((point + side * margin).clip(0, 1)).round(4).tolist() for side in (0, -1, 1))
+    sides = (_from_unit((point + side * margin).clip(0, 1)) + side * _BIAS for side in (0, -1, 1))
+    ends = (each.clip(_LOW, _HIGH).round(4).tolist() for each in sides)
     estimates = {name: Estimate(*numbers) for name, *numbers in zip(FITTED, *ends, strict=True)}
     return Fit(estimates, round(float(before), 3), round(float(after), 3))
 

@@ -22,11 +22,11 @@ from robot_rl.sim.go2.walk import EPISODE_TICKS, Walk, draw_commands
 _WORLDS = 256
 _MARGINS = {
     "payload": 0.7,
-    **{f"balance_{axis}": 0.01 for axis in "xyz"},
-    "friction": 0.04,
-    **dict.fromkeys(JOINTS, 0.06),
-    "damping": 0.15,
-    "delay": 0.15,
+    **{f"balance_{axis}": 0.0 for axis in "xyz"},
+    "friction": 0.02,
+    **dict.fromkeys(JOINTS, 0.04),
+    "damping": 0.1,
+    "delay": 0.12,
 }
 """How far the worlds reach beyond each interval, which knows nothing of what the model leaves out."""
 _CONSTRAINTS = 0.03
