@@ -50,7 +50,7 @@ class Change(msgspec.Struct, forbid_unknown_fields=True):
     switcher: Literal["willing", "stubborn", "failing"] = "willing"
     payload: float = 0.0
     friction: float = 1.0
-    strength: list[float] = [1.0] * len(JOINTS)
+    strength: tuple[float, ...] = (1.0,) * len(JOINTS)
     """These three are as in a twin's conditions."""
     paused: bool = False
     """The physics moves only by `steps`."""
