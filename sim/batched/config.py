@@ -28,4 +28,4 @@ class AdaptConfig(msgspec.Struct, frozen=True):
 
     rounds: Annotated[int, msgspec.Meta(ge=0, le=100)] = 0
     generations: Annotated[int, msgspec.Meta(ge=1, le=10_000)] = 15
-    iterations: PositiveCount = 250
+    iterations: PositiveCount = 400
