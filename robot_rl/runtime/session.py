@@ -154,6 +154,9 @@ class Session:
             self._console.stopped = True
             self._update(Button.STOP)
             return None
+        finally:
+            if episode.backward:  # Or a later session would take it for the task's.
+                self._runtime.view.instruction = self._instruction
         outcome, self._previous = self._link.as_stored(outcome) if self._link else outcome, outcome.episode
         self.labels.add(outcome, by_hand=self._state.ending not in (None, Button.RESET))
         self._console.outcomes = tuple(self.labels.outcomes.values())

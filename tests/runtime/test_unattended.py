@@ -149,6 +149,7 @@ def test_the_task_and_its_undoing_swap_on_success_and_stay_on_failure(recipe_wit
     )
     assert marks(outcomes) == "dd" + "+" * 10 + "ynnyyy"
     assert "".join("fb"[o.backward] for o in outcomes) == "fb" * 6 + "fbbbfb"
+    assert runtime.view.observe().instruction == "go", "the evaluation that follows is of the task"
     assert runtime.robot.resets == 8 + 2, "the undoing begins where the task ended, unless it has failed"
     with closing(EpisodeStore(tmp_path / "run/episodes.sqlite")) as store:
         assert all(
