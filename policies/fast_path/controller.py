@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 
@@ -21,6 +22,8 @@ FROZEN_NOISE = 0.2
 """The usual deviation of exploration on a frozen encoder, where an action spans -1..1."""
 RESIDUAL, NOISE = 0.4, 0.015
 """On a fitted one, the residual's reach and that deviation, where 1 is a fast tick of the demonstrations."""
+_LATE_NOISE = 0.2
+"""What the deviation gains by the time limit, if nobody helps. Early on, so much would spoil a good grasp."""
 _NOISE_LASTS_S = 0.6
 """Noise that is drawn anew for each tick cancels itself before the robot has moved."""
 
@@ -68,8 +71,13 @@ class ResidualController:
         """What to add to the `base` action. Both have shape (actions,), in the robot's units."""
         return self.normaliser.change(self.policy(self.observe(features, state, base)))
 
-    def noise(self, deviation: Sequence[float] | None, rng: np.random.Generator) -> Iterator[Array]:
-        """One episode's exploration, with each action's `deviation` in its own units, or else the usual."""
+    def noise(
+        self, deviation: Sequence[float] | None, rng: np.random.Generator, limit: int
+    ) -> Iterator[Array]:
+        """Exploration until the next takeover, in an episode of at most `limit` ticks.
+
+        It has each action's `deviation` in its own units, or else the usual.
+        """
         while True:
             drawn = rng.standard_normal(self.policy.actions, np.float32)
             yield (
@@ -99,15 +107,20 @@ class FittedController(ResidualController):
         most = self.normaliser.change(np.full(len(base), self.encoder.config.reach, np.float32))
         return (command - base).clip(-most, most)
 
-    def noise(self, deviation: Sequence[float] | None, rng: np.random.Generator) -> Iterator[Array]:
-        """By default an Ornstein-Uhlenbeck process: x ← k x + √(1 − k²) ε, with k = exp(−tick / 0.6 s)."""
+    def noise(
+        self, deviation: Sequence[float] | None, rng: np.random.Generator, limit: int
+    ) -> Iterator[Array]:
+        """By default an Ornstein-Uhlenbeck process: x ← k x + √(1 − k²) ε, with k = exp(−tick / 0.6 s).
+
+        At tick t it is scaled by 0.015 + 0.2 (t / limit)², so a policy that is stuck tries other things.
+        """
         if deviation is not None:
-            yield from super().noise(deviation, rng)
+            yield from super().noise(deviation, rng, limit)
         kept, step = np.exp(-1 / (_NOISE_LASTS_S * self.encoder.spec.rate_hz)), self.encoder.units.step
         drift = np.zeros(len(step))
-        while True:
+        for tick in count():
             drift = kept * drift + (1 - kept**2) ** 0.5 * rng.standard_normal(len(step))
-            yield (NOISE * step * drift).astype(np.float32)
+            yield ((NOISE + _LATE_NOISE * (tick / limit) ** 2) * step * drift).astype(np.float32)
 
 
 def load_controller(bundle: Bundle, fresh: ResidualConfig) -> ResidualController:

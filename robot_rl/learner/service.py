@@ -353,10 +353,14 @@ class Learner:
     def _conclude(self, outcome: Outcome) -> EpisodeKey:
         self.buffer.conclude(outcome)
         self.registry.conclude(outcome)
-        self._trusted = done_has_earned_trust(self.registry.latest(), self._reward.record)
+        self._review_record()
         if (key := (outcome.actor, outcome.episode)) in self.buffer.episodes and self._labeller:
             self.writes.write(self._store.set_labels, self._labeller.label(key))
         return key
+
+    def _review_record(self) -> None:
+        self._trusted = done_has_earned_trust(self.registry.latest(), self._reward.record)
+        self.agent.intervention_rate = self.registry.intervention_rate()
 
     def _begin(self) -> None:
         """Once the demonstrations are in and embedded: the first fits."""
@@ -381,7 +385,7 @@ class Learner:
             self._labeller.collect()  # These are the starting encoder's embeddings, which are replaced.
         restored = self._checkpointer.resume()
         self._finish_refit()
-        self._trusted = done_has_earned_trust(self.registry.latest(), self._reward.record)
+        self._review_record()
         if (
             self.registry.ticks and self._store.connection_ids()
         ):  # Imported demonstrations alone are no earlier run.
