@@ -109,7 +109,7 @@ def resume(recipe: Recipe, run: RunFolder) -> dict[str, float]:
         times = []
         for _ in range(2000):
             began = time.perf_counter()
-            reception.learner._sample()
+            reception.learner.updater.sample()
             times.append(time.perf_counter() - began)
         ticks = reception.learner.registry.ticks
     return {

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from robot_rl.jobs.finetune import finetune
     from robot_rl.jobs.pretrain import pretrain
     from robot_rl.jobs.train import train
+    from robot_rl.jobs.train_offline import train_offline
     from robot_rl.runtime.deployed_policy import open_policy
     from robot_rl.runtime.deployment import EpisodeResult
     from robot_rl.sim.batched.worlds import Seen, Step, Worlds
@@ -47,6 +48,7 @@ _LATER = {
     "finetune": "robot_rl.jobs.finetune",
     "pretrain": "robot_rl.jobs.pretrain",
     "train": "robot_rl.jobs.train",
+    "train_offline": "robot_rl.jobs.train_offline",
     "Seen": "robot_rl.sim.batched.worlds",
     "Step": "robot_rl.sim.batched.worlds",
     "Worlds": "robot_rl.sim.batched.worlds",
@@ -101,6 +103,7 @@ __all__ = [
     "open_policy",
     "pretrain",
     "train",
+    "train_offline",
 ]
 
 

@@ -138,6 +138,9 @@ def _parser() -> _Parser:
     train.add_argument(
         "--data", action="append", default=[], metavar="PATH", help=f"demonstrations: a run, or {_DATASET}"
     )
+    train.add_argument(
+        "--offline", action="store_true", help="learn from all episodes of --data, with no robot"
+    )
     out(train, resumes)
 
     tune = command(

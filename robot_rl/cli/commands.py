@@ -69,7 +69,27 @@ def _view(arguments: Namespace, announce: Announce) -> None:
     announce(result, "\n".join(lines))
 
 
+def _train_offline(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
+    from robot_rl.jobs.train_offline import train_offline
+
+    summary = train_offline(recipe, arguments.out, arguments.data)
+    check = (
+        "passed their check on held-out episodes, so the bundle has the new residual"
+        if summary.kept_residual
+        else "did not pass their check on held-out episodes, so the residual is as it was"
+    )
+    lines = [
+        f"Learned from {count_of(summary.episodes, 'episode')} and "
+        f"{count_of(summary.demonstrations, 'demonstration')}",
+        f"The critics {check}",
+        f"Bundle: {summary.bundle}",
+    ]
+    announce(summary, "\n".join(lines))
+
+
 def _train(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
+    if getattr(arguments, "offline", False):
+        return _train_offline(recipe, arguments, announce)
     from robot_rl.jobs.train import train, train_from_scratch
     from robot_rl.reporting.conclusion import conclusion
 

@@ -31,6 +31,8 @@ class RunEpisode:
     unassisted: bool
     """It succeeded with no help."""
     judge: Judge
+    ended_early: bool
+    """By the operator or the learned done, and not by the time limit."""
     _run: RunFolder = field(repr=False)
     _spec: RobotSpec = field(repr=False)
     _key: tuple[str, int] = field(repr=False)
@@ -111,6 +113,7 @@ def read_run(run: RunFolder) -> Run:
                         outcome.demonstration,
                         outcome.unassisted_success,
                         outcome.judge,
+                        outcome.operator_ended or outcome.terminated,
                         run,
                         spec,
                         key,

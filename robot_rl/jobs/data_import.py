@@ -7,6 +7,8 @@ from contextlib import ExitStack, closing, contextmanager
 from itertools import count
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from robot_rl.core.errors import InputError
 from robot_rl.core.types import Array, Outcome
 from robot_rl.data.bundle import Bundle
@@ -23,17 +25,22 @@ from robot_rl.runtime.importing import TickConverter
 from robot_rl.runtime.runs import claim_run, require_resumable, resumed_recipe
 
 
-def import_dataset(source: str, recipe: Recipe, out: Path, successes: bool = False) -> tuple[Overview, int]:
+def import_dataset(
+    source: str, recipe: Recipe, out: Path, successes: bool = False, attempts: bool = False
+) -> tuple[Overview, int]:
     """The dataset's episodes that the run now holds, and how many of those it did not hold before.
 
-    Of another run it takes the demonstrations and, if asked, the `successes` that needed no help.
+    Of another run it takes the demonstrations and, if asked, the `successes` that needed no help, which
+    count as such. With `attempts` it takes all the others too, as practice.
     """
     recipe = resumed_recipe(run := RunFolder(out.resolve()), recipe)
     bundle = recipe.load_bundle()
     if Path(source).expanduser().resolve() == run.root:
         raise InputError(f"{source} is the run itself; choose another --out")
     logs, broken = open_logs(source, bundle.spec)
-    logs = [(e, read) for e, read in logs if is_shown(e, successes) or isinstance(e, DatasetEpisode)]
+    logs = [
+        (e, read) for e, read in logs if attempts or is_shown(e, successes) or isinstance(e, DatasetEpisode)
+    ]
     require_resumable(run, recipe)
     converter, stored, imported, added = TickConverter(recipe, bundle, run), _stored(run), [], 0
     copies: Counter[str] = Counter()
@@ -58,10 +65,10 @@ def import_dataset(source: str, recipe: Recipe, out: Path, successes: bool = Fal
                 store.add_tick(*ticks, videos=videos)
                 helped = sum(tick.control == "human" for tick in ticks)
                 verdict = episode.success is not False if shown else episode.success
-                judge = episode.judge if isinstance(episode, RunEpisode) else "operator"
-                added += store.add_outcome(
-                    Outcome(actor, index, shown, len(ticks) - 1, helped, False, verdict, judge=judge)
-                )
+                outcome = Outcome(actor, index, shown, len(ticks) - 1, helped, False, verdict)
+                if isinstance(episode, RunEpisode):
+                    outcome = replace(outcome, judge=episode.judge, operator_ended=episode.ended_early)
+                added += store.add_outcome(outcome)
                 taken.add(index)
             imported.append(episode)
             show(number, "")

@@ -76,7 +76,7 @@ def finetune(recipe: Recipe, data: str | Path | Sequence[str | Path], out: str |
     sources = [str(source) for source in ([data] if isinstance(data, str | Path) else data)]
     if not sources:
         raise InputError("fine-tuning needs a run or a dataset")
-    start = recipe.load_bundle() if recipe.bundle else Bundle(_recorded_robot(recipe, sources), {})
+    start = recipe.load_bundle() if recipe.bundle else Bundle(recorded_robot(recipe, sources), {})
     return finetune_on(recipe, start, sources, Path(out).expanduser())
 
 
@@ -127,7 +127,7 @@ def finetune_on(recipe: Recipe, start: Bundle, sources: Sequence[str], out: Path
     return Finetuned(str(run.root), config.max_delay, episodes, ticks, lag, broken)
 
 
-def _recorded_robot(recipe: Recipe, sources: Sequence[str]) -> RobotSpec:
+def recorded_robot(recipe: Recipe, sources: Sequence[str]) -> RobotSpec:
     """A LeRobot dataset does not state it, so it is then the recipe's."""
     bundles = (RunFolder(Path(source).expanduser()).bundle for source in sources)
     saved = next(filter(Bundle.exists, bundles), None)

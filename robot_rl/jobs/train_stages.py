@@ -50,10 +50,12 @@ def sources(run: RunFolder, data: Sequence[str]) -> list[str]:
     return [*data, *[str(run.demonstrations)] * RunFolder(run.demonstrations).store.exists()]
 
 
-def take_in(recipe: Recipe, run: RunFolder, data: Sequence[str]) -> None:
-    """Episodes that the run already holds are not added again."""
+def take_in(
+    recipe: Recipe, run: RunFolder, data: Sequence[str], successes: bool = True, attempts: bool = False
+) -> None:
+    """As `import_dataset` does. Episodes that the run already holds are not added again."""
     for source in data:
-        found, added = import_dataset(source, recipe, run.root, successes=True)
+        found, added = import_dataset(source, recipe, run.root, successes, attempts)
         for name, cause in found.broken.items():
             _log.warning("Left out %s of %s: %s", name, source, cause)
         if added and Path(source) != run.demonstrations:

@@ -30,7 +30,7 @@ from robot_rl.rl.hindsight import review
 
 _log = logging.getLogger(__name__)
 _FIRST_FIT = 3, 12
-"""The first fit has `steps` for every 100 ticks of demonstration, but at least and at most so many times."""
+"""The first fit has `steps` for every 100 ticks of success, but at least and at most so many times."""
 _RESTARTS = 40, 80
 """A fit begins anew at so many episodes. An encoder that was first fitted to a few has learned their scenes
 by heart, and is slow to unlearn that."""
@@ -167,7 +167,8 @@ class EncoderFitter:
             fluent = [e for e in shown if len(e.human) <= STUCK * usual]
             states = np.concatenate([e.state[:-1] for e in fluent])
             start.units.measure(states, np.concatenate([e.action[:-1] for e in fluent]))
-            steps *= int(np.clip(len(states) // 100, *_FIRST_FIT))
+            ticks = len(states) + sum(len(e.state) for e in episodes if e.success and not e.demonstration)
+            steps *= int(np.clip(ticks // 100, *_FIRST_FIT))
         reached = any(len(episodes) - len(newest) < count <= len(episodes) for count in _RESTARTS)
         if anew := bool(current.fits) and reached:
             start, steps = current.untrained(), steps * _FIRST_FIT[1]

@@ -1,10 +1,9 @@
 """The learner: stores what actors report, labels it, trains on it and hands back weights."""
 
+import dataclasses
 import logging
-import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from msgspec.structs import replace
@@ -30,18 +29,15 @@ from robot_rl.learner.refitting import Refitter
 from robot_rl.learner.registry import ActorRegistry, success
 from robot_rl.learner.state_reward import StateRewardLabeller
 from robot_rl.learner.throttling import ThrottledTask
+from robot_rl.learner.updater import Updater
 from robot_rl.policies.units import Units
 from robot_rl.reporting.metrics import Metrics
 from robot_rl.rl.agent import Agent
 from robot_rl.rl.config import LearnerConfig
-from robot_rl.rl.replay import Batch
-from robot_rl.rl.targets import ReturnConfig
 
 _log = logging.getLogger(__name__)
 _CHECKPOINT_EVERY, _CHECKPOINT_SECONDS = 10, 300
 """Episodes; or sooner, at the end of the first one after so long."""
-_LOG_EVERY, _SECURE_EVERY = 100, 250
-"""Updates. A learner that keeps dying must still get ahead, so checkpoints do not wait for episodes."""
 _MOST_MADE_UP = 3000
 """Lost updates that a resumed learner makes again. A lockstep actor waits for them."""
 _FRESH = 50
@@ -50,7 +46,7 @@ _SETTLING = 100
 """Updates that bring the critics and the residual onto a new encoder's features before an actor gets them."""
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class RewardSchedule:
     """When the reward model is fitted, and how much its progress counts."""
 
@@ -81,13 +77,11 @@ class Learner:
         metrics: Metrics,
     ) -> None:
         """Takes up whatever `run` already holds. `derive` gets the demonstrations' lengths and sizes."""
-        self._config, self._reward, self._run, self._derive = config, reward, run, derive
+        self.config, self._reward, self._run, self._derive = config, reward, run, derive
         self.agent, self.buffer = agent, buffer
         self._labeller = labeller if isinstance(labeller, RewardLabeller) else None
         self._state_reward = labeller if isinstance(labeller, StateRewardLabeller) else None
         self.spec, self.encoder_version = start.spec, start.parts["encoder"].version
-        self._update_budget = 0
-        """Updates that the update-to-data ratio still allows."""
         self._store, self._metrics = EpisodeStore(run.store), metrics
         self.run, self.writes = self._store.identity(), WriteQueue(run.root)
         self.registry = ActorRegistry(self._store.connection_ids())
@@ -97,7 +91,7 @@ class Learner:
         )
         self._unwritten: list[Tick] = []
         self._refitting, self._saving = ThrottledTask(self._refit, 0.2), ThrottledTask(self._save, 0.05)
-        self._securing = ThrottledTask(self._secure, 0.05)
+        self.updater = Updater(config, reward.shaping, agent, buffer.replay, self._checkpointer, metrics)
         self._encoder_due, self._trusted, self._lockstep, self._settling = False, False, False, 0
         self.publisher = Publisher(agent.policy, fitter, self._checkpointer)
         self.defaults = derive([], None)
@@ -140,7 +134,7 @@ class Learner:
         if tick.control == "policy":
             self.registry.note_staleness(tick.actor, self.publisher.version - tick.residual_version)
         if learnable and not tick.demonstration:
-            self._update_budget += self._config.updates_per_tick
+            self.updater.budget += self.config.updates_per_tick
 
     def settle(self) -> None:
         """Store and label the ticks that were taken, all together."""
@@ -151,7 +145,7 @@ class Learner:
         self._take_labels()
         fresh = any((tick.index + 1) % _FRESH == 0 for tick in ticks)
         if self.agent.limit and fresh and self.buffer.replay.ready():
-            self.agent.limit.check(self._sample(newest=_FRESH))
+            self.agent.limit.check(self.updater.sample(newest=_FRESH))
 
     def assess(self, key: EpisodeKey) -> tuple[bool, Assessment | None]:
         """Whether the episode is done, and the view of its last labelled tick."""
@@ -195,7 +189,7 @@ class Learner:
         overdue = time.monotonic() - self._checkpointer.saved_at > _CHECKPOINT_SECONDS
         self._saving.due |= overdue or (count % _CHECKPOINT_EVERY == 0 and not outcome.discarded)
         self._run_due_tasks(lockstep)
-        gone = self.buffer.make_room(self._config.capacity)
+        gone = self.buffer.make_room(self.config.capacity)
         for cache in (self._labeller, self._fitter):
             if cache:
                 cache.forget(gone)
@@ -222,6 +216,16 @@ class Learner:
             self._run_due_tasks(self._lockstep)
         # In lockstep they wait, so that a run does not depend on how the threads are scheduled.
         return not (self._refitter.fitting and self._lockstep) and self._update()
+
+    def fit_now(self) -> bool:
+        """Fit the encoder and the reward model to all that is stored. False if demonstrations are lacking."""
+        while self.reward_backlog:
+            self._take_labels()
+            time.sleep(0.1)
+        if self._refitter.ready and not self._busy:
+            self._refitter.start(encoder=True)
+        self._finish_refit()
+        return self._refitter.ready
 
     def close(self) -> None:
         self._refitter.close()
@@ -282,7 +286,7 @@ class Learner:
         if self._refitter.stale:
             self.writes.write(self._store.set_labels, self._refitter.refresh())
         elif self._settling and self.buffer.replay.ready():
-            self._settling, self._update_budget = self._settling - 1, self._update_budget + 1
+            self._settling, self.updater.budget = self._settling - 1, self.updater.budget + 1
             self._update()
         elif self.publisher.held:
             self.publisher.held, self._settling = None, 0
@@ -299,34 +303,15 @@ class Learner:
         shown = [o.ticks for o in self.buffer.outcomes if o.demonstration and o.verdict]
         units = self._fitter.encoder.units if self._fitter else self.buffer.demonstrated_units()
         defaults = self.defaults = self._derive(shown, units)
-        gamma = defaults.values.get("learner.gamma", self._config.gamma)
-        self._config = replace(self._config, gamma=gamma)
+        gamma = defaults.values.get("learner.gamma", self.config.gamma)
+        self.updater.returns = dataclasses.replace(self.updater.returns, gamma=gamma)
         self._checkpointer.extra = defaults.parts()
         self.writes.write(write_json, self._run.defaults, defaults.values)
         if defaults.values:
             _log.info("%s", defaults.table())
 
     def _update(self) -> bool:
-        if not (self._update_budget and self.buffer.replay.ready()):
-            return False
-        self._update_budget -= 1
-        metrics = self.agent.update(self._sample())
-        if not all(map(math.isfinite, metrics.values())):
-            self._checkpointer.roll_back("an update's loss was not finite")
-        elif self.updates % _LOG_EVERY == 0:
-            self._metrics.add("learner", metrics, self.updates)
-        self._securing.due |= self.updates % _SECURE_EVERY == 0
-        if not (self.writes.trouble or self.publisher.held):
-            self._securing.run(False)
-        return True
-
-    def _secure(self) -> None:
-        self._checkpointer.checkpoint(self._update_budget // max(1, self._config.updates_per_tick))
-
-    def _sample(self, newest: int = 0) -> Batch:
-        config, shaping = self._config, self._reward.shaping
-        returns = ReturnConfig(config.return_steps, config.gamma, shaping, config.rescue_credit)
-        return self.buffer.replay.sample(config.batch_size, returns, newest)
+        return self.updater.update(may_save=not (self.writes.trouble or self.publisher.held))
 
     def _take_labels(self) -> None:
         if self._state_reward:
@@ -375,12 +360,12 @@ class Learner:
         self._refitter.start(encoder=bool(self._fitter and not self._fitter.encoder.fits))
         if not self._fitter:  # The critics warm up at once. A fitted encoder's warm up on practice.
             self._finish_refit()
-            self._update_budget += self._config.warm_up_updates
+            self.updater.budget += self.config.warm_up_updates
             while self._update():
                 pass
 
     def _resume(self) -> None:
-        load_from_store(self._store, self._config.capacity, self.buffer, self.registry, self._take_in)
+        load_from_store(self._store, self.config.capacity, self.buffer, self.registry, self._take_in)
         if self._labeller and self._labeller.follows:
             self._labeller.collect()  # These are the starting encoder's embeddings, which are replaced.
         restored = self._checkpointer.resume()
@@ -394,8 +379,8 @@ class Learner:
             )
         if self._refitter.ready:
             self._take_defaults()
-            self._update_budget = min(
-                _MOST_MADE_UP, self._checkpointer.unlearned * self._config.updates_per_tick
+            self.updater.budget = min(
+                _MOST_MADE_UP, self._checkpointer.unlearned * self.config.updates_per_tick
             )
         self._take_labels()
         if self._checkpointer.reviewed and self._refitter.ready and not self._busy:

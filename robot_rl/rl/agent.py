@@ -67,7 +67,7 @@ class Agent(nn.Module):
         The `batch` is on the CPU. The host waits for the device once, to read the metrics.
         """
         self.get_buffer("_updates").add_(1)
-        batch = Batch(**{name: to_device(column, self.device) for name, column in vars(batch).items()})
+        batch = self._on_device(batch)
         terms = self._update_critics(batch)
         if self.updates > self._config.warm_up_updates and self.updates % self._config.policy_every == 0:
             terms |= self._update_policy(batch)
@@ -103,6 +103,24 @@ class Agent(nn.Module):
             *(to_device(torch.tensor(row)[None], self.device) for row in (observed, action))
         ).cpu()
         return q.mean().item(), q.std().item()
+
+    @torch.inference_mode()
+    def td_errors(self, batch: Batch) -> tuple[float, float]:
+        """The critics' mean squared error at the actions that were taken, and at the base actions instead.
+
+        If the first is no lower on transitions that they have not seen, they cannot tell what an action does.
+        """
+        batch = self._on_device(batch)
+        next_q = self.targets(batch.next_observed, self.policy.act(batch.next_observed).clamp(-1, 1))
+        target = batch.reward + batch.discount * next_q.mean(0)
+        taken, base = (
+            losses.critic_loss(self.critics(batch.observed, action).mean(0), target).item()
+            for action in (batch.action, batch.observed[:, -self.policy.actions :])
+        )
+        return taken, base
+
+    def _on_device(self, batch: Batch) -> Batch:
+        return Batch(**{name: to_device(column, self.device) for name, column in vars(batch).items()})
 
     def _update_critics(self, batch: Batch) -> dict[str, torch.Tensor]:
         """Regress every critic on y = R + D min Q′(s′, clip(π(s′) + ε)), with TD3's target smoothing ε."""

@@ -159,6 +159,13 @@ class ReplayBuffer:
         start = np.concatenate(
             [pool[self._rng.integers(len(pool), size=size // len(pools))] for pool in pools]
         )
+        return self._batch(start, returns)
+
+    def transitions(self, rows: Array, returns: ReturnConfig) -> Batch:
+        """From each of these rows that leads anywhere, even if it may not be drawn."""
+        return self._batch(rows[self._leads_on(rows)], returns)
+
+    def _batch(self, start: Array, returns: ReturnConfig) -> Batch:
         rows, (segments, end) = self._rows, self._segments(start, returns.steps)
         observed = rows["observed"]
         columns = observed[start], rows["action"][start], *n_step_return(segments, returns), observed[end]

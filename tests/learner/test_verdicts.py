@@ -105,3 +105,16 @@ def test_the_actor_is_told_how_sure_the_model_was(learner):
         assert [ack.assessment.done for ack in acks] == [each / 200 for each in brightness]
         ack = learner.respond(b"a", OutcomeReport(Outcome("robot", number, False, 3, 0, False, None)))
         assert ack.outcome.done_probability == sure
+
+
+def test_the_intervention_rate_counts_only_episodes_that_needed_help(learner):
+    def rate_after(*episodes):
+        for human_ticks, verdict in episodes:
+            number = registry.episodes
+            registry.conclude(Outcome("robot", number, False, 2, human_ticks, False, verdict))
+        return registry.intervention_rate()
+
+    registry = learner.learner.registry
+    assert rate_after((0, True)) == 1
+    assert rate_after((1, True), (0, False), (0, True)) == 0.5
+    assert rate_after(*[(0, False)] * 20) == 0
