@@ -30,6 +30,7 @@ class OfflineSummary:
     """Without the demonstrations."""
     demonstrations: int
     updates: int
+    """Of the critics, in the whole run."""
     kept_residual: bool
     """Whether the critics passed their check. If not, the residual is as it was."""
     bundle: str
@@ -67,4 +68,6 @@ def train_offline(recipe: Recipe, out: str | Path, data: Sequence[str | Path]) -
         updates += max(0, learner.config.warm_up_updates - learner.updates)
         with progress("Learning offline", updates) as show:
             kept = train_residual(learner, updates, lambda made: show(made, ""))
-        return OfflineSummary(len(attempts), learner.registry.demonstrations, updates, kept, str(run.bundle))
+        return OfflineSummary(
+            len(attempts), learner.registry.demonstrations, learner.updates, kept, str(run.bundle)
+        )
