@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import count
 
 import numpy as np
 
@@ -22,8 +21,8 @@ FROZEN_NOISE = 0.2
 """The usual deviation of exploration on a frozen encoder, where an action spans -1..1."""
 RESIDUAL, NOISE = 0.4, 0.015
 """On a fitted one, the residual's reach and that deviation, where 1 is a fast tick of the demonstrations."""
-_LATE_NOISE = 0.2
-"""What the deviation gains by the time limit, if nobody helps. Early on, so much would spoil a good grasp."""
+_UNAIDED_NOISE = 0.06
+"""The deviation where nobody corrects. Then only noise finds the way on the layouts where the policy fails."""
 _NOISE_LASTS_S = 0.6
 """Noise that is drawn anew for each tick cancels itself before the robot has moved."""
 
@@ -72,12 +71,9 @@ class ResidualController:
         return self.normaliser.change(self.policy(self.observe(features, state, base)))
 
     def noise(
-        self, deviation: Sequence[float] | None, rng: np.random.Generator, limit: int
+        self, deviation: Sequence[float] | None, rng: np.random.Generator, intervention_rate: float
     ) -> Iterator[Array]:
-        """Exploration until the next takeover, in an episode of at most `limit` ticks.
-
-        It has each action's `deviation` in its own units, or else the usual.
-        """
+        """One episode's exploration, with each action's `deviation` in its own units, or else the usual."""
         while True:
             drawn = rng.standard_normal(self.policy.actions, np.float32)
             yield (
@@ -108,19 +104,19 @@ class FittedController(ResidualController):
         return (command - base).clip(-most, most)
 
     def noise(
-        self, deviation: Sequence[float] | None, rng: np.random.Generator, limit: int
+        self, deviation: Sequence[float] | None, rng: np.random.Generator, intervention_rate: float
     ) -> Iterator[Array]:
-        """By default an Ornstein-Uhlenbeck process: x ← k x + √(1 − k²) ε, with k = exp(−tick / 0.6 s).
-
-        At tick t it is scaled by 0.015 + 0.2 (t / limit)², so a policy that is stuck tries other things.
-        """
+        """By default an Ornstein-Uhlenbeck process: x ← k x + √(1 − k²) ε, with k = exp(−tick / 0.6 s)."""
         if deviation is not None:
-            yield from super().noise(deviation, rng, limit)
+            yield from super().noise(deviation, rng, intervention_rate)
         kept, step = np.exp(-1 / (_NOISE_LASTS_S * self.encoder.spec.rate_hz)), self.encoder.units.step
-        drift = np.zeros(len(step))
-        for tick in count():
+        drift, size = (
+            np.zeros(len(step)),
+            NOISE**intervention_rate * _UNAIDED_NOISE ** (1 - intervention_rate),
+        )
+        while True:
             drift = kept * drift + (1 - kept**2) ** 0.5 * rng.standard_normal(len(step))
-            yield ((NOISE + _LATE_NOISE * (tick / limit) ** 2) * step * drift).astype(np.float32)
+            yield (size * step * drift).astype(np.float32)
 
 
 def load_controller(bundle: Bundle, fresh: ResidualConfig) -> ResidualController:

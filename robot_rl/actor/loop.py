@@ -137,9 +137,13 @@ class Actor:
     def _loop(self, episode: Episode, health: EpisodeHealth) -> tuple[Counter[Control], bool, bool, Array]:
         """Who drove how often, whether the learned done ended it or the operator did, and the last state."""
         sink, rng, policy_stack = episode.sink, np.random.default_rng([episode.seed, 2]), self.policy_stack
+        noise = (
+            policy_stack.controller.noise(policy_stack.limits.noise, rng, episode.intervention_rate)
+            if policy_stack and episode.explore
+            else repeat(np.float32(0))
+        )
         limit = (episode.max_ticks or self._config.max_ticks) + len(episode.roll_in) // 2
         limit = min(limit, MAX_EPISODE_TICKS)
-        noise = self._noise(episode, rng, limit)
         controls: Counter[Control] = Counter()
         overridden = under_way = False
         self._deadline = now = self._clock.now()
@@ -160,7 +164,6 @@ class Actor:
                 control, ending = "guide", ending or given is None
             if overridden and given is None:
                 self._flush()  # Until now the chunks ran in shadow, as the learner's base actions.
-                noise = self._noise(episode, rng, limit)
             overridden = given is not None
             terminated = (
                 sink is not None
@@ -184,11 +187,6 @@ class Actor:
             self.stalled_ticks += under_way and step.queued is None
             under_way |= step.queued is not None
             self._pace()
-
-    def _noise(self, episode: Episode, rng: np.random.Generator, limit: int) -> Iterator[Array | np.float32]:
-        if (stack := self.policy_stack) and episode.explore:
-            return stack.controller.noise(stack.limits.noise, rng, limit)
-        return repeat(np.float32(0))
 
     def _decide(
         self,

@@ -103,13 +103,6 @@ class ActorRegistry:
         """The whole fleet's last practice episodes that have a verdict."""
         return _recent(reversed(self._outcomes.values()))
 
-    def intervention_rate(self) -> float:
-        """Of the last practice episodes that failed or had a takeover, the share that had a takeover."""
-        troubled = _recent(
-            o for o in reversed(self._outcomes.values()) if not (o.unassisted_success or o.test)
-        )
-        return sum(outcome.human_ticks > 0 for outcome in troubled) / len(troubled) if troubled else 1.0
-
     def health(self, name: str) -> ActorHealth:
         actor = self._actors[name]
         recent = _recent(reversed(actor.outcomes.values()))

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from robot_rl.core.errors import InputError
-from robot_rl.core.records import done_has_earned_trust
+from robot_rl.core.records import done_has_earned_trust, intervention_rate
 from robot_rl.core.types import Array, Assessment, Outcome, Tick
 from robot_rl.data.bundle import Bundle
 from robot_rl.data.defaults import Defaults
@@ -345,7 +345,7 @@ class Learner:
 
     def _review_record(self) -> None:
         self._trusted = done_has_earned_trust(self.registry.latest(), self._reward.record)
-        self.agent.intervention_rate = self.registry.intervention_rate()
+        self.agent.intervention_rate = intervention_rate(self.registry.all_outcomes())
 
     def _begin(self) -> None:
         """Once the demonstrations are in and embedded: the first fits."""

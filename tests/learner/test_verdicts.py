@@ -107,14 +107,7 @@ def test_the_actor_is_told_how_sure_the_model_was(learner):
         assert ack.outcome.done_probability == sure
 
 
-def test_the_intervention_rate_counts_only_episodes_that_needed_help(learner):
-    def rate_after(*episodes):
-        for human_ticks, verdict in episodes:
-            number = registry.episodes
-            registry.conclude(Outcome("robot", number, False, 2, human_ticks, False, verdict))
-        return registry.intervention_rate()
-
-    registry = learner.learner.registry
-    assert rate_after((0, True)) == 1
-    assert rate_after((1, True), (0, False), (0, True)) == 0.5
-    assert rate_after(*[(0, False)] * 20) == 0
+def test_the_agent_hears_that_nobody_corrects(learner):
+    assert learner.learner.agent.intervention_rate == 1
+    play(learner, 1, [0, 0, 0], False)
+    assert learner.learner.agent.intervention_rate == 0
