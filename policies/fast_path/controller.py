@@ -22,7 +22,7 @@ FROZEN_NOISE = 0.2
 RESIDUAL, NOISE = 0.4, 0.015
 """On a fitted one, the residual's reach and that deviation, where 1 is a fast tick of the demonstrations."""
 _UNAIDED_NOISE = 0.06
-"""The deviation where nobody corrects. Then only noise finds the way on the layouts where the policy fails."""
+"""The deviation where nobody corrects, and so only noise finds the way on a layout that fails."""
 _NOISE_LASTS_S = 0.6
 """Noise that is drawn anew for each tick cancels itself before the robot has moved."""
 
