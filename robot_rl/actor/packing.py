@@ -23,8 +23,9 @@ class TickPacker:
         if any(is_large(*image.shape[:2]) for image in images.values()):
             self._ticks.append(self._thread.submit(_packed, tick, images))
         else:
-            self._ticks.append(Future())
-            self._ticks[-1].set_result(_packed(tick, images))
+            ready: Future[bytes] = Future()
+            ready.set_result(_packed(tick, images))  # If this is interrupted, `take` must not wait for it.
+            self._ticks.append(ready)
 
     def take(self, leaving: int) -> Iterator[bytes]:
         """Those that are ready. It waits for more while over `leaving` would be left."""
