@@ -3,7 +3,7 @@
     unshare -rn sh -c 'ip link set lo up && python -m benchmarks.go2_cycle --out RUN'
 
 A scripted operator presses the console's buttons and moves the remote's sticks. The first round is the whole
-cycle. In the second, retraining is replaced by a return to the shipped policy, which the trial should refuse.
+cycle. The second skips the computing and tries the shipped policy again, which the trial should refuse.
 The stand-in's physics waits for each command, so a busy machine only makes this slower.
 """
 
@@ -93,7 +93,8 @@ def cycle(run: RunFolder, changes: dict[str, object]) -> None:
         adapt(runtime, teleop, run)
         adapted = Bundle.load(run.bundle).parts["vla"].version
         again = msgspec.structs.replace(recipe, adapt=msgspec.structs.replace(recipe.adapt, rounds=2))
-        with patch("robot_rl.jobs.adapt.retrain", return_value=start):
+        fit = read_adaptation(run).rounds[0].fit
+        with patch.multiple("robot_rl.jobs.adapt", identify=lambda *_: fit, retrain=lambda *_: start):
             adapt(replace(runtime, recipe=again), teleop, run)
         for each in read_adaptation(run).rounds:
             print(json.dumps({"found": each.findings, "trial": each.trial.sentence}))
