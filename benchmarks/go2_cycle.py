@@ -4,7 +4,7 @@
 
 A scripted operator presses the console's buttons and moves the remote's sticks. The first round is the whole
 cycle. The second skips the computing and tries the shipped policy again, which the trial should refuse.
-The stand-in's physics waits for each command, so a busy machine only makes this slower.
+The stand-in's physics waits for each command, also between episodes, so a busy machine only slows this.
 """
 
 import argparse
@@ -30,7 +30,7 @@ from robot_rl.data.run import RunFolder
 from robot_rl.hardware.go2.robot import Go2
 from robot_rl.jobs.adapt import adapt
 from robot_rl.recipes.loader import load_recipe
-from robot_rl.robots.go2 import COLUMNS, MAX_COMMAND, RATE_HZ, STIFFNESS
+from robot_rl.robots.go2 import MAX_COMMAND
 from robot_rl.runtime.robot import open_runtime
 
 CONDITIONS = {"payload": 6.0, "friction": 0.35, "strength": [1.0] * 11 + [0.5]}
@@ -38,34 +38,20 @@ _PATIENT = {"interface": "lo", "silence": 60.0, "timeout": 60.0}
 
 
 class Stepped:
-    """Steps the stand-in once for each command, moves the sticks, and keeps the true errors."""
+    """Takes the place of the robot's `command`: it also steps the stand-in, and moves the sticks."""
 
     def __init__(self, robot: Go2, ask: Ask) -> None:
-        self._robot, self._ask, self._send, self._rest = robot, ask, robot.command, robot.rest
-        robot.command, robot.rest = self.command, self.rest
+        self._robot, self._ask, self._send = robot, ask, robot.command
         self._rng, self._ticks = np.random.default_rng(0), 0
-        self.errors: list[float] = []
-        """The mean of each episode, in metres a second."""
 
-    def command(self, action: Array) -> None:
-        if not self._ticks:
-            self._travel, self._total = np.array(self._ask(paused=True).travel), 0.0
+    def __call__(self, action: Array) -> None:
         if self._ticks % 150 == 0:
-            self._ask(sticks=sticks(MAX_COMMAND * self._rng.uniform(-1, 1, 3)))
+            self._ask(paused=True, sticks=sticks(MAX_COMMAND * self._rng.uniform(-1, 1, 3)))
+        self._ticks += 1
         self._send(action)
         _until(lambda: np.allclose(self._ask().target, action))
         status = self._ask(steps=4)
         _until(lambda: np.allclose(self._robot._link.report.sensed.position, status.joints, 0, 1e-6))
-        velocity, self._travel = (status.travel - self._travel) * RATE_HZ, np.array(status.travel)
-        asked = self._robot.observe().state[COLUMNS["command"]]
-        self._ticks, self._total = self._ticks + 1, self._total + np.hypot(*(velocity - asked)[:2])
-
-    def rest(self) -> None:
-        self._rest()
-        _until(lambda: self._ask().stiffness != STIFFNESS)
-        self._ask(paused=False, sticks=[0] * 4)
-        self.errors.append(round(self._total / max(1, self._ticks), 3))
-        self._ticks = 0
 
 
 def _until(condition: Callable[[], bool]) -> None:
@@ -88,7 +74,7 @@ def cycle(run: RunFolder, changes: dict[str, object]) -> None:
     recipe = load_recipe("go2", {"robot.options": _PATIENT, "safety.max_observation_age": 60.0} | changes)
     with stand_in() as ask, open_runtime(recipe) as runtime, closing(recipe.teleop(runtime.robot)) as teleop:
         ask(**CONDITIONS)
-        stepped, start = Stepped(runtime.robot, ask), recipe.load_bundle()
+        runtime.robot.command, start = Stepped(runtime.robot, ask), recipe.load_bundle()
         Thread(target=press_buttons, args=[runtime.console], daemon=True).start()
         adapt(runtime, teleop, run)
         adapted = Bundle.load(run.bundle).parts["vla"].version
@@ -99,8 +85,7 @@ def cycle(run: RunFolder, changes: dict[str, object]) -> None:
         for each in read_adaptation(run).rounds:
             print(json.dumps({"found": each.findings, "trial": each.trial.sentence}))
         kept = Bundle.load(run.bundle).parts["vla"].version == adapted != start.parts["vla"].version
-        figures = {"holds_the_adapted_policy": kept, "true_errors": stepped.errors}
-        print(json.dumps(figures | {"bad_commands": ask().bad_commands}))
+        print(json.dumps({"holds_the_adapted_policy": kept, "bad_commands": ask().bad_commands}))
 
 
 if __name__ == "__main__":
