@@ -21,8 +21,6 @@ FROZEN_NOISE = 0.2
 """The usual deviation of exploration on a frozen encoder, where an action spans -1..1."""
 RESIDUAL, NOISE = 0.4, 0.015
 """On a fitted one, the residual's reach and that deviation, where 1 is a fast tick of the demonstrations."""
-_UNAIDED_NOISE = 0.06
-"""The deviation where nobody corrects, and so only noise finds the way on a layout that fails."""
 _NOISE_LASTS_S = 0.6
 """Noise that is drawn anew for each tick cancels itself before the robot has moved."""
 
@@ -70,9 +68,7 @@ class ResidualController:
         """What to add to the `base` action. Both have shape (actions,), in the robot's units."""
         return self.normaliser.change(self.policy(self.observe(features, state, base)))
 
-    def noise(
-        self, deviation: Sequence[float] | None, rng: np.random.Generator, intervention_rate: float
-    ) -> Iterator[Array]:
+    def noise(self, deviation: Sequence[float] | None, rng: np.random.Generator) -> Iterator[Array]:
         """One episode's exploration, with each action's `deviation` in its own units, or else the usual."""
         while True:
             drawn = rng.standard_normal(self.policy.actions, np.float32)
@@ -103,20 +99,15 @@ class FittedController(ResidualController):
         most = self.normaliser.change(np.full(len(base), self.encoder.config.reach, np.float32))
         return (command - base).clip(-most, most)
 
-    def noise(
-        self, deviation: Sequence[float] | None, rng: np.random.Generator, intervention_rate: float
-    ) -> Iterator[Array]:
+    def noise(self, deviation: Sequence[float] | None, rng: np.random.Generator) -> Iterator[Array]:
         """By default an Ornstein-Uhlenbeck process: x ← k x + √(1 − k²) ε, with k = exp(−tick / 0.6 s)."""
         if deviation is not None:
-            yield from super().noise(deviation, rng, intervention_rate)
+            yield from super().noise(deviation, rng)
         kept, step = np.exp(-1 / (_NOISE_LASTS_S * self.encoder.spec.rate_hz)), self.encoder.units.step
-        drift, size = (
-            np.zeros(len(step)),
-            NOISE**intervention_rate * _UNAIDED_NOISE ** (1 - intervention_rate),
-        )
+        drift = np.zeros(len(step))
         while True:
             drift = kept * drift + (1 - kept**2) ** 0.5 * rng.standard_normal(len(step))
-            yield (size * step * drift).astype(np.float32)
+            yield (NOISE * step * drift).astype(np.float32)
 
 
 def load_controller(bundle: Bundle, fresh: ResidualConfig) -> ResidualController:

@@ -66,8 +66,6 @@ class Episode:
     stop: Callable[[], bool] = lambda: False
     """Asked once a tick whether to cut the episode short."""
     explore: bool = False
-    intervention_rate: float = 1.0
-    """Of the episodes before it. The less the operator corrects, the more the policy explores."""
     supervisor: Supervisor | None = None
     roll_in: Sequence[Array] = ()
     """Commands that are sent first, to bring back a state of an earlier episode. A takeover ends them."""

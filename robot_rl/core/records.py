@@ -1,7 +1,7 @@
 """What a run's outcomes say: how good the policy is alone, and how far the learned done can be trusted."""
 
-from collections.abc import Iterable, Reversible, Sequence
-from itertools import islice, takewhile
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from statistics import median_low
 
 from robot_rl.core.types import Outcome, Test
@@ -11,7 +11,7 @@ TESTS = 5
 _FEWEST_TESTS = 3
 _LONG_RECORD, _GOOD_RECORD = 4, 0.9
 """A record this many times as long as is asked for need only have this share right."""
-_DONE_WINDOW, _TROUBLE_WINDOW = 50, 20
+_DONE_WINDOW = 50
 _LEAST_RECORD, _LEAST_RECALL = 5, 0.7
 """For unattended practice, whatever `done.record` is."""
 STUCK = 2.0
@@ -26,16 +26,6 @@ def usual_length(demonstrations: Sequence[int]) -> int:
 def judged_practice(outcomes: Iterable[Outcome]) -> list[Outcome]:
     """The practice that an operator has judged. A model cannot vouch for itself."""
     return [o for o in outcomes if not (o.demonstration or o.discarded or o.operator_verdict is None)]
-
-
-def intervention_rate(outcomes: Reversible[Outcome]) -> float:
-    """Of the last practice episodes that failed or had a takeover, the share that had a takeover.
-
-    It is 1 until there is such an episode. Tests are left out, since they are meant to go unaided.
-    """
-    judged = (o for o in reversed(outcomes) if not (o.demonstration or o.discarded or o.verdict is None))
-    troubled = list(islice((o for o in judged if not (o.unassisted_success or o.test)), _TROUBLE_WINDOW))
-    return sum(outcome.human_ticks > 0 for outcome in troubled) / len(troubled) if troubled else 1.0
 
 
 def tested(outcomes: Iterable[Outcome], which: Test) -> list[bool]:

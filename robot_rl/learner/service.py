@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from robot_rl.core.errors import InputError
-from robot_rl.core.records import done_has_earned_trust, intervention_rate
+from robot_rl.core.records import done_has_earned_trust
 from robot_rl.core.types import Array, Assessment, Outcome, Tick
 from robot_rl.data.bundle import Bundle
 from robot_rl.data.defaults import Defaults
@@ -338,14 +338,10 @@ class Learner:
     def _conclude(self, outcome: Outcome) -> EpisodeKey:
         self.buffer.conclude(outcome)
         self.registry.conclude(outcome)
-        self._review_record()
+        self._trusted = done_has_earned_trust(self.registry.latest(), self._reward.record)
         if (key := (outcome.actor, outcome.episode)) in self.buffer.episodes and self._labeller:
             self.writes.write(self._store.set_labels, self._labeller.label(key))
         return key
-
-    def _review_record(self) -> None:
-        self._trusted = done_has_earned_trust(self.registry.latest(), self._reward.record)
-        self.agent.intervention_rate = intervention_rate(self.registry.all_outcomes())
 
     def _begin(self) -> None:
         """Once the demonstrations are in and embedded: the first fits."""
@@ -370,7 +366,7 @@ class Learner:
             self._labeller.collect()  # These are the starting encoder's embeddings, which are replaced.
         restored = self._checkpointer.resume()
         self._finish_refit()
-        self._review_record()
+        self._trusted = done_has_earned_trust(self.registry.latest(), self._reward.record)
         if (
             self.registry.ticks and self._store.connection_ids()
         ):  # Imported demonstrations alone are no earlier run.

@@ -40,8 +40,6 @@ class Agent(nn.Module):
         self.critics = Critics(config.critics, policy.inputs + policy.actions, config.hidden).to(device)
         self.targets = deepcopy(self.critics).requires_grad_(False)
         self.register_buffer("_updates", torch.zeros((), dtype=torch.int64))
-        self.intervention_rate = 1.0
-        """The share of the policy's recent troubles in which a person stepped in."""
         self.limit = (
             GrowingLimit(config.limit, policy.inputs, policy.actions, device)
             if config.limit.penalty
@@ -140,7 +138,6 @@ class Agent(nn.Module):
         config, observed = self._config, self._jitter(batch.observed)
         action, executed = self.online.act(observed), batch.action
         residual = action - observed[:, -self.policy.actions :]
-        restraint = config.restraint * config.unaided_restraint ** (1 - self.intervention_rate)
         terms = {
             "value": (1.0, losses.value_loss(self.critics(batch.observed, action.clamp(-1, 1)))),
             "cloning": (config.cloning, losses.cloning_loss(action, executed, batch.human)),
@@ -149,7 +146,7 @@ class Agent(nn.Module):
                 losses.self_imitation_loss(action, executed, batch.self_imitation_mask),
             ),
             "caution": (config.caution, losses.caution_loss(action, executed)),
-            "restraint": (restraint, losses.restraint_loss(residual)),
+            "restraint": (config.restraint, losses.restraint_loss(residual)),
             "steadiness": (config.steadiness, losses.steadiness_loss(residual)),
             "overshoot": (_OVERSHOOT_WEIGHT, losses.overshoot_loss(action)),
         }

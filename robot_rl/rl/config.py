@@ -40,7 +40,6 @@ class LearnerConfig(msgspec.Struct, frozen=True):
     cloning: Weight = 1.0
     self_imitation: Weight = 0.15
     restraint: Weight = 0.001
-    unaided_restraint: Share = 1.0
     steadiness: Weight = 0.0
     caution: Weight = 0.0
     input_noise: Weight = 0.05

@@ -29,11 +29,9 @@ _WITH_A_FITTED_ENCODER = {
     "learner.cloning": 0.0,
     "learner.self_imitation": 0.0,
     "learner.restraint": 10.0,
-    "learner.unaided_restraint": 0.03,
     "learner.input_noise": 0.03,
 }
-"""The head imitates, so the residual only follows the critics: late, slowly and, while a person
-corrects, not far."""
+"""The head imitates, so the residual only follows the critics: late, slowly and not far."""
 
 
 def from_spec(spec: RobotSpec) -> dict[str, Any]:

@@ -18,7 +18,6 @@ from robot_rl.console.state import Command, LearnerHealth, Status, TeleopMessage
 from robot_rl.console.takeover import Takeover
 from robot_rl.core.errors import InputError, LinkError, Stopped
 from robot_rl.core.protocols import Simulated, Steered, Teleop
-from robot_rl.core.records import intervention_rate
 from robot_rl.core.types import Array, Observation, Outcome, TeleopInput
 from robot_rl.data.recorder import Recorder
 from robot_rl.inference.client import InferenceClient
@@ -144,8 +143,7 @@ class Session:
                 actor.policy_stack = PolicyStack(
                     policy_stack.base, self._link.new_controller() or policy_stack.controller, limits
                 )
-            limit, past = episode.max_ticks or self._time_limit(episode), self.labels.outcomes.values()
-            episode = replace(episode, max_ticks=limit, intervention_rate=intervention_rate(past))
+            episode = replace(episode, max_ticks=episode.max_ticks or self._time_limit(episode))
             outcome = actor.run(replace(episode, teleop=self, supervisor=self, sink=self._sink))
         except _Withdrawn:
             self._update(Event.EPISODE_WITHDRAWN)

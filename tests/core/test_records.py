@@ -5,7 +5,6 @@ from msgspec.structs import replace
 from robot_rl.core.records import (
     done_has_earned_trust,
     done_quality,
-    intervention_rate,
     missing_record,
     worse_than_start,
 )
@@ -78,12 +77,3 @@ def test_to_judge_alone_the_done_must_be_right_and_find_most_successes(marks, mi
     found = missing_record(episodes(marks), 0)
     assert missing in found
     assert bool(found) == bool(missing)
-
-
-def test_the_intervention_rate_counts_only_episodes_that_needed_help():
-    def rate(*episodes, test=""):
-        return intervention_rate([Outcome("a", 0, False, 2, h, False, won, test=test) for h, won in episodes])
-
-    assert rate((0, True)) == rate((0, False), test="latest") == 1
-    assert rate((1, True), (0, False), (0, True)) == 0.5
-    assert rate((1, True), *[(0, False)] * 20) == 0

@@ -37,8 +37,14 @@ def path(tmp_path):
         reward.class = "tests.learner.fakes:Brightness"
         encoder = {{ steps = 1, pixels = 16 }}
         practice = {{ demonstrations = 2, shaping = 0 }}
-        learner = {{ warm_up_updates = 100, updates_per_tick = 4, batch_size = 32, hidden = 32, gamma = 0.3 }}
         finetune = {{ steps = 20, batch_size = 8, max_delay = 1 }}
+        [learner]
+        warm_up_updates = 100
+        updates_per_tick = 4
+        batch_size = 32
+        hidden = 32
+        gamma = 0.3
+        restraint = 0.3
     """)
     return tmp_path / "slider.toml"
 

@@ -105,9 +105,3 @@ def test_the_actor_is_told_how_sure_the_model_was(learner):
         assert [ack.assessment.done for ack in acks] == [each / 200 for each in brightness]
         ack = learner.respond(b"a", OutcomeReport(Outcome("robot", number, False, 3, 0, False, None)))
         assert ack.outcome.done_probability == sure
-
-
-def test_the_agent_hears_that_nobody_corrects(learner):
-    assert learner.learner.agent.intervention_rate == 1
-    play(learner, 1, [0, 0, 0], False)
-    assert learner.learner.agent.intervention_rate == 0

@@ -43,13 +43,3 @@ def test_a_restored_agent_goes_on_exactly_as_the_original():
             agent.update(bandit(agent))
     assert restored.updates == 14
     assert all(map(torch.equal, original.parameters(), restored.parameters()))
-
-
-def test_the_residual_is_freer_where_nobody_intervenes():
-    def size(intervention_rate):
-        torch.manual_seed(0)
-        agent = make_agent(warm_up_updates=100, restraint=20, unaided_restraint=0.01)
-        agent.intervention_rate = intervention_rate
-        return [agent.update(bandit(agent)) for _ in range(300)][-1]["residual_size"]
-
-    assert size(0.0) > 3 * size(1.0)
