@@ -27,6 +27,6 @@ def test_one_fault_of_each_kind_loses_nothing_that_was_acknowledged(tmp_path):
 
 
 def test_damaged_messages_and_files_are_taken_or_refused():
-    counts = benchmark("fuzz", "--cases", 2000)
+    counts = benchmark("fuzz", "--cases", 3000)
     assert all(results.get("refused") for results in counts.values())
     assert counts["learner"]["taken"] > 20

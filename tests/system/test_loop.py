@@ -83,7 +83,7 @@ def test_ctrl_c_or_a_kill_leaves_no_process_and_keeps_the_work(start, cli, tmp_p
     assert len(stored(tmp_path / "run")[1]) >= 3
     residual = load_controller(Bundle.load(tmp_path / "run/bundle"), None).policy
     assert residual(np.ones(residual.inputs, np.float32)).any()
-    assert "Practice episodes: " in Path(cli("report", "run")["report"]).read_text()
+    assert "It took 2 demonstrations" in Path(cli("report", "run")["report"]).read_text()
 
 
 def test_a_dead_learner_stops_the_actor_with_a_message(start):

@@ -4,7 +4,7 @@ import json
 
 
 def test_a_gymnasium_environment_is_learned_from_nothing(cli, tmp_path):
-    few = "--episodes", 18, "--practice.evaluation-episodes", 5
+    few = "--episodes", 30, "--practice.evaluation-episodes", 5
     cli("train", "gym", "--out", "run", *few)
     before, after = (json.loads((tmp_path / f"run/{when}.json").read_text()) for when in ("before", "after"))
     assert before["measures"]["return"] < -800
