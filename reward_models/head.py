@@ -11,10 +11,11 @@ from robot_rl.core.types import LabelledEpisode
 from robot_rl.policies.devices import device_of, noise_like, to_device
 from robot_rl.policies.layers import mlp
 from robot_rl.reward_models.backbones.base import balance
+from robot_rl.reward_models.numpy_done import HEAD_WIDTH
 from robot_rl.reward_models.training.pairs import Pairs
 from robot_rl.reward_models.training.targets import targets
 
-_BATCH, _HIDDEN = 64, 64
+_BATCH = 64
 _LENGTH = 4.0
 """The usual length of an input vector, against which the noise on each of its numbers is set."""
 _SMOOTHER = 2.5
@@ -32,9 +33,9 @@ class Head(nn.Module):
         self._groups, self._own = list(groups), sum(groups) - anchored
         self.centre = nn.Buffer(torch.zeros(sum(groups)))
         self.scale = nn.Buffer(torch.zeros(sum(groups)))
-        self.progress = mlp(sum(groups), _HIDDEN, _HIDDEN, 1)
+        self.progress = mlp(sum(groups), HEAD_WIDTH, HEAD_WIDTH, 1)
         # Done does not see the first frame, which a few demonstrations make easy to memorise.
-        self.done = mlp(self._own, _HIDDEN, _HIDDEN, 1)
+        self.done = mlp(self._own, HEAD_WIDTH, HEAD_WIDTH, 1)
 
     def forward(self, embeddings: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         inputs = (embeddings - self.centre) * self.scale

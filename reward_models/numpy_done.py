@@ -7,7 +7,7 @@ import numpy as np
 from robot_rl.core.types import Array
 from robot_rl.policies.fast_path.layers import LayerBuilder
 
-_HIDDEN = 64
+HEAD_WIDTH = 64
 
 
 class NumpyDone:
@@ -19,7 +19,7 @@ class NumpyDone:
         self._centre, self._scale = (
             build.take(name, 2 * features)[:features] for name in ("centre", "scale")
         )
-        self._net = build.mlp("done", features, _HIDDEN, _HIDDEN, 1)
+        self._net = build.mlp("done", features, HEAD_WIDTH, HEAD_WIDTH, 1)
 
     def __call__(self, features: Array) -> float:
         """The probability that the task is done, from the encoder's features of one frame."""

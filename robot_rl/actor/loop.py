@@ -32,6 +32,10 @@ class PolicyStack:
     controller: ResidualController
     limits: ResidualLimits = ResidualLimits()  # noqa: RUF009  It is frozen.
 
+    def bounded(self, residual: Array) -> Array:
+        most = self.limits.correction
+        return residual.clip(-np.array(most), most).astype(np.float32) if most else residual
+
 
 @dataclass(frozen=True)
 class _Step:
@@ -210,8 +214,7 @@ class Actor:
             if queued and control == "policy":
                 residual = controller.residual(features, observation.state, queued.action) + next(noise)
                 residual *= index >= episode.uncorrected
-                if most := policy_stack.limits.correction:
-                    residual = residual.clip(-np.array(most), most).astype(np.float32)
+                residual = policy_stack.bounded(residual)
                 action = queued.action + residual
         safe = self._safety.clear(action, observation, self._clock.now(), fault)
         if safe.refused:

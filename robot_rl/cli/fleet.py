@@ -7,7 +7,6 @@ from typing import Any
 
 import msgspec
 
-from robot_rl.core.errors import InputError
 from robot_rl.data.checkpoints import roll_back
 from robot_rl.data.run import RunFolder
 from robot_rl.reporting.results import withdraw_results
@@ -51,8 +50,7 @@ def _status(arguments: Namespace, announce: Announce) -> None:
 
 def _rollback(arguments: Namespace, announce: Announce) -> None:
     folder = RunFolder(arguments.run.resolve())
-    if not folder.store.is_file():
-        raise InputError(f"{folder.root} is not a run: it has no {folder.store.name}")
+    folder.require_store()
     from robot_rl.runtime.runs import sole_writer  # The other two commands do without its imports.
 
     with sole_writer(folder):

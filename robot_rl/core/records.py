@@ -33,12 +33,20 @@ def tested(outcomes: Iterable[Outcome], which: Test) -> list[bool]:
     return [o.unassisted_success for o in judged_practice(outcomes) if o.test == which][-TESTS:]
 
 
-def worse_than_start(outcomes: Sequence[Outcome]) -> bool:
-    """Tests from before unattended practice were of another policy than the latest."""
+def comparable_tests(outcomes: Sequence[Outcome]) -> tuple[list[bool], list[bool]] | None:
+    """The starting policy's and the latest's, unless either has too few.
+
+    Tests from before unattended practice were of another policy than the latest.
+    """
     since = list(takewhile(lambda o: o.judge == "operator", reversed(outcomes)))[::-1]
     start, latest = tested(outcomes, "start"), tested(since, "latest")
-    if min(len(start), len(latest)) < _FEWEST_TESTS:
+    return (start, latest) if min(len(start), len(latest)) >= _FEWEST_TESTS else None
+
+
+def worse_than_start(outcomes: Sequence[Outcome]) -> bool:
+    if not (tests := comparable_tests(outcomes)):
         return False
+    start, latest = tests
     return sum(latest) / len(latest) < sum(start) / len(start)
 
 

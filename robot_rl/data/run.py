@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from robot_rl.core.errors import InputError
+
 
 @dataclass(frozen=True)
 class RunFolder:
@@ -83,3 +85,7 @@ class RunFolder:
 
     def video(self, when: str) -> Path:
         return self.root / f"{when}.mp4"
+
+    def require_store(self) -> None:
+        if not self.store.is_file():
+            raise InputError(f"{self.root} is not a run: it has no {self.store.name}")

@@ -80,8 +80,7 @@ class Run:
 
 
 def read_run(run: RunFolder) -> Run:
-    if not run.store.is_file():
-        raise InputError(f"{run.root} is not a run: it has no {run.store.name}")
+    run.require_store()
     if not Bundle.exists(run.bundle):
         raise InputError(
             f"{run.root} has no bundle yet to describe its robot; stopping its learner saves one"

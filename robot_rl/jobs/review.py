@@ -41,8 +41,7 @@ class Reviewed:
 def review(folder: Path) -> Reviewed:
     """Until the operator finishes. Each verdict is stored at once. No robot is opened."""
     run = RunFolder(folder.resolve())
-    if not run.store.is_file():
-        raise InputError(f"{run.root} is not a run: it has no {run.store.name}")
+    run.require_store()
     recipe, bundle = load_recipe(run.recipe), Bundle.load(run.bundle)
     console = ConsoleState(bundle.spec.rate_hz, [], recipe.actor.name)
     console.store, console.done_threshold = run.store, recipe.done.threshold

@@ -102,8 +102,8 @@ def train(recipe: Recipe, out: str | Path, data: Sequence[str | Path] = ()) -> S
             runtime = dataclasses.replace(runtime, recipe=recipe, policy=stack.enter_context(serving(recipe)))
         before, after, late_ticks = _practise(runtime, teleop, run, "" if early else plan)
     with closing(EpisodeStore(run.store)) as store:
-        outcomes = [outcome for outcome in store.outcomes() if not outcome.discarded]
-        calls = [outcome.call for outcome in store.outcomes() if outcome.call]
+        stored = store.outcomes()
+    outcomes = [outcome for outcome in stored if not outcome.discarded]
     kept_start = worse_than_start(outcomes)
     if before is not None and after is not None and after < before:
         start = recipe.load_bundle()
@@ -122,7 +122,7 @@ def train(recipe: Recipe, out: str | Path, data: Sequence[str | Path] = ()) -> S
         operator_minutes=round(sum(outcome.human_ticks for outcome in outcomes) / ticks_a_minute, 2),
         false_done_rate=sum(outcome.false_done for outcome in practice) / max(1, len(practice)),
         late_ticks=late_ticks,
-        calls=calls,
+        calls=[outcome.call for outcome in stored if outcome.call],
         bundle=str(run.bundle),
         report=str(run.report),
     )

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from robot_rl.core.errors import InputError
 from robot_rl.core.threads import use_one_thread
 from robot_rl.data.bundle import Bundle
-from robot_rl.data.logs import open_logs
 from robot_rl.data.run import RunFolder
 from robot_rl.jobs import train_stages
 from robot_rl.jobs.finetune import finetune_on, recorded_robot
@@ -47,10 +46,9 @@ def train_offline(recipe: Recipe, out: str | Path, data: Sequence[str | Path]) -
     recipe = replace(given, bundle=str(run.base)) if cloning else given
     require_resumable(run, recipe)
     spec = recorded_robot(given, sources) if cloning else recipe.load_bundle().spec
-    episodes = [episode for source in sources for episode, _ in open_logs(source, spec)[0]]
+    shown = train_stages.count_shown(sources, spec, successes=False)
     if cloning and not Bundle.exists(run.base):
         finetune_on(given, Bundle(spec, {}), sources, run.base)
-    shown = sum(episode.demonstration and episode.success is not False for episode in episodes)
     train_stages.take_in(
         recipe, run, sources, successes=shown < recipe.practice.demonstrations, attempts=True
     )

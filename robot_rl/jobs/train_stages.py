@@ -39,7 +39,7 @@ def plan(recipe: Recipe, run: RunFolder, data: Sequence[str]) -> str:
 def clone(runtime: RobotRuntime, teleop: Teleop, run: RunFolder, data: Sequence[str]) -> None:
     """Record what `data` lacks, and make `run.base` of it all, unless the operator stops first."""
     recipe, spec = runtime.recipe, runtime.view.spec
-    missing = max(recipe.practice.demonstrations, 1) - sum(_successes(source, spec) for source in data)
+    missing = max(recipe.practice.demonstrations, 1) - count_shown(data, spec, successes=True)
     if missing > 0:
         record_on(runtime, teleop, missing, RunFolder(run.demonstrations))
     if not runtime.console.stopped:
@@ -62,6 +62,7 @@ def take_in(
             _log.info("Took %s of %s", count_of(added, "episode"), source)
 
 
-def _successes(source: str, spec: RobotSpec) -> int:
-    episodes = [episode for episode, _ in open_logs(source, spec)[0]]
-    return sum(is_shown(e, successes=True) and e.success is not False for e in episodes)
+def count_shown(data: Sequence[str], spec: RobotSpec, successes: bool) -> int:
+    """How many successful demonstrations an import would give. `successes` is as in `import_dataset`."""
+    episodes = (episode for source in data for episode, _ in open_logs(source, spec)[0])
+    return sum(is_shown(e, successes) and e.success is not False for e in episodes)

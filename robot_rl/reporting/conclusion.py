@@ -8,14 +8,13 @@ import tomllib
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Any
 
 import msgspec
 from scipy.stats import binomtest, fisher_exact
 
 from robot_rl.core.errors import InputError
-from robot_rl.core.records import tested, worse_than_start
+from robot_rl.core.records import comparable_tests, worse_than_start
 from robot_rl.core.types import Outcome
 from robot_rl.data.adaptation import read_adaptation
 from robot_rl.data.bundle import Bundle
@@ -74,13 +73,10 @@ def _evaluated(scores: dict[str, dict[str, Any]]) -> _Evidence | None:
 
 
 def _tested(outcomes: Sequence[Outcome]) -> _Evidence | None:
-    """Tests from before unattended practice are not of the latest policy."""
-    since = list(takewhile(lambda o: o.judge == "operator", reversed(outcomes)))[::-1]
-    before, after = tested(outcomes, "start"), tested(since, "latest")
-    if min(len(before), len(after)) < _FEWEST:
+    if not (tests := comparable_tests(outcomes)):
         return None
     sentence = "Unassisted and with no noise, the starting policy passed {} tests, and the latest {}."
-    return _Evidence(before, after, sentence)
+    return _Evidence(*tests, sentence)
 
 
 def _practised(outcomes: Sequence[Outcome]) -> _Evidence | None:

@@ -1,25 +1,22 @@
 """A run as one HTML file that loads nothing from anywhere."""
 
-import base64
 import io
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-import jinja2
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from robot_rl.core.errors import InputError
 from robot_rl.core.records import TESTS, done_quality, judged_practice, tested
 from robot_rl.core.types import Outcome
-from robot_rl.data.files import write_atomically
 from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
 from robot_rl.reporting.adaptation import write_adaptation_report
 from robot_rl.reporting.conclusion import conclusion, evaluations
 from robot_rl.reporting.figures import RECENT, attempts, practice
+from robot_rl.reporting.page import embedded, write_page
 from robot_rl.reporting.wording import count_of
 
 _CURVES = 8
@@ -28,8 +25,7 @@ _CURVES = 8
 
 def write_report(run: RunFolder) -> Path:
     """Works on a run that is finished, cut short or still going."""
-    if not run.store.is_file():
-        raise InputError(f"{run.root} is not a run: it has no {run.store.name}")
+    run.require_store()
     if run.adaptation.exists():
         return write_adaptation_report(run)
     with closing(EpisodeStore(run.store)) as store:
@@ -38,27 +34,17 @@ def write_report(run: RunFolder) -> Path:
             "learning": _learning_chart(practice(outcomes)),
             "progress": _progress_chart(store, [outcome for outcome in outcomes if not outcome.backward]),
         }
-    stages = {
-        when: {
-            "evaluation": evaluation,
-            "video": _base64(run.video(when).read_bytes()) if run.video(when).exists() else None,
-        }
-        for when, evaluation in evaluations(run).items()
-    }
-    templates = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
-    page = templates.get_template("report.html.jinja").render(
-        name=run.root.resolve().name,
+    return write_page(
+        run,
+        "report.html.jinja",
+        evaluations(run),
         count_of=count_of,
-        stages=stages,
         charts=charts,
         recent=RECENT,
         window=TESTS,
         conclusion=conclusion(run),
         done=done_quality(outcomes),
-        recipe=run.recipe.read_text("utf-8-sig"),
     )
-    write_atomically(run.report, page.encode())
-    return run.report
 
 
 def _learning_chart(episodes: Sequence[Outcome]) -> str:
@@ -104,8 +90,4 @@ def _svg(figure: Figure) -> str:
     figure.legend(loc="outside upper center", ncols=4, frameon=False)
     buffer = io.BytesIO()
     figure.savefig(buffer, format="svg")
-    return _base64(buffer.getvalue())
-
-
-def _base64(content: bytes) -> str:
-    return base64.b64encode(content).decode()
+    return embedded(buffer.getvalue())

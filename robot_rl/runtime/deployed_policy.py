@@ -5,7 +5,6 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
 from msgspec.structs import replace
 
 from robot_rl.actor.cropping import CamerasConfig, CroppedRobot
@@ -133,9 +132,7 @@ class DeployedPolicy:
         if queued is None:
             return None
         residual = stack.controller.residual(features, observation.state, queued.action)
-        if most := stack.limits.correction:
-            residual = residual.clip(-np.array(most), most).astype(np.float32)
-        return queued.action + residual
+        return queued.action + stack.bounded(residual)
 
 
 @contextmanager
