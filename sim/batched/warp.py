@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import fields
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import mujoco
@@ -39,7 +40,8 @@ class WarpPhysics:
         self, model: mujoco.MjModel, count: int, varied: Sequence[str] = (), device: str = "cpu"
     ) -> None:
         self.model, self.count, self.varied, self.device = model, count, tuple(varied), device
-        variable = _per_world(mjw.Model, "*")
+        options = [f"opt.{name}" for name in _per_world(mjw.Option, "*")]
+        variable = [*_per_world(mjw.Model, "*"), *options]
         for name in varied:
             if name not in variable:
                 raise unknown("field that MuJoCo Warp can vary", name, variable)
@@ -50,7 +52,11 @@ class WarpPhysics:
         }
         contacts, constraints = self._room.values()
         with in_turn(device):
-            self._model = mjw.put_model(model, dict.fromkeys((*varied, *_SETTLED) if varied else (), count))
+            batched = [name for name in (*varied, *_SETTLED) if varied and name not in options]
+            self._model = mjw.put_model(model, dict.fromkeys(batched, count))
+            for name in (name.removeprefix("opt.") for name in varied if name in options):
+                shared = getattr(self._model.opt, name)
+                setattr(self._model.opt, name, wp.array(shared.numpy().repeat(count, 0), dtype=shared.dtype))
             self._data = mjw.make_data(model, count, nconmax=contacts, njmax=constraints)
             which = wp.zeros(count, dtype=bool)
         # A solver that stops at the model's iteration limit does as it was asked, and MuJoCo does not warn.
@@ -108,7 +114,7 @@ class WarpPhysics:
 
 def view(warps: Any, mujocos: mujoco.MjModel | mujoco.MjData, name: str) -> Tensor:
     """A field of Warp's model or data without a copy: a row a world, each in the shape that MuJoCo gives."""
-    tensor, shape = wp.to_torch(getattr(warps, name)), np.shape(getattr(mujocos, name))
+    tensor, shape = wp.to_torch(attrgetter(name)(warps)), np.shape(attrgetter(name)(mujocos))
     if tensor[0].numel() != np.prod(shape):
         raise InputError(f"MuJoCo Warp does not lay out {name!r} as MuJoCo does")
     return tensor.view(len(tensor), *shape)

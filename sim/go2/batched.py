@@ -1,6 +1,5 @@
 """Simulated Go2s, one a world: their physics and their noisy senses, whatever the task."""
 
-import math
 from dataclasses import dataclass
 
 import torch
@@ -12,7 +11,7 @@ from robot_rl.sim.batched.physics import open_physics
 from robot_rl.sim.go2.model import FOOT_RADIUS, build_go2
 from robot_rl.sim.go2.randomisation import DomainRandomisation
 
-_VARIED = ("body_mass", "body_ipos", "geom_friction", "actuator_gainprm", "actuator_biasprm")
+_VARIED = ("body_mass", "body_ipos", "geom_friction", "actuator_gainprm", "actuator_biasprm", "opt.gravity")
 _NOISE = {
     "position": (12, 0.005),
     "speed": (12, 0.3),
@@ -46,13 +45,8 @@ class BatchedGo2:
     def __init__(
         self, count: int, backend: str, seed: int, slope: float = 0.0, joint_friction: float = 0.0
     ) -> None:
-        """The floor rises along x by `slope` radians. `joint_friction` is dry, in N m. Worlds share both."""
+        """The floor rises along x by `slope` radians. `joint_friction` is dry, in N m."""
         model = build_go2().compile()
-        # Gravity is tilted in place of the floor, so heights stay those above the floor.
-        model.opt.gravity[::2] = (
-            model.opt.gravity[2] * math.sin(slope),
-            model.opt.gravity[2] * math.cos(slope),
-        )
         model.dof_frictionloss[6:] = joint_friction
         self.physics = physics = open_physics(model, count, backend, _VARIED)
         self.rng = torch.Generator(physics.device).manual_seed(seed)
@@ -62,13 +56,22 @@ class BatchedGo2:
         self._qpos, self._qvel, self._ctrl, self._torque, self._feet = (
             physics.data(name) for name in ("qpos", "qvel", "ctrl", "actuator_force", "site_xpos")
         )
-        cos, sin = math.cos(slope / 2), math.sin(slope / 2)
-        self._to_level = self.stand.new_tensor(
-            [[cos, 0, -sin, 0], [0, cos, 0, sin], [sin, 0, cos, 0], [0, -sin, 0, cos]]
-        )
-        """Turns a row of a quaternion from the floor's frame to the level one, in which an IMU reads."""
+        self.tilt(self.stand.new_tensor([slope, 0.0]).expand(count, 2))
         self._substeps = round(1 / (RATE_HZ * physics.model.opt.timestep))
         self._noise = self.stand.new_tensor([size for count, size in _NOISE.values() for _ in range(count)])
+
+    def tilt(self, slopes: Tensor) -> None:
+        """Each floor rises towards its row of `slopes`, an x and a y, by that row's length in radians.
+
+        Gravity is tilted in place of the floor, so heights stay those above the floor.
+        """
+        angle = slopes.norm(dim=1, keepdim=True)
+        uphill, g = slopes / angle.clamp(min=1e-9), float(self.physics.model.opt.gravity[2])
+        self.physics.parameter("opt.gravity")[:] = g * torch.cat([uphill * angle.sin(), angle.cos()], 1)
+        w, (y, x) = (angle[:, 0] / 2).cos(), (uphill * (angle / 2).sin() * slopes.new_tensor([-1, 1])).T
+        rows = [w, x, y, 0 * w], [-x, w, 0 * w, -y], [-y, 0 * w, w, x], [0 * w, y, -x, w]
+        self._to_level = torch.stack([torch.stack(row, 1) for row in rows], 1)
+        """Turns a row of a quaternion from the floor's frame to the level one, in which an IMU reads."""
 
     def enter(self, randomisation: DomainRandomisation) -> None:
         self.randomisation, parameter, model = randomisation, self.physics.parameter, self.physics.model
@@ -122,7 +125,7 @@ class BatchedGo2:
             field.to(torch.float32, copy=True) for field in (self._qpos, self._qvel, self._torque, self._feet)
         )
         feet[..., 2] -= FOOT_RADIUS
-        orientation = qpos[:, 3:7] @ self._to_level
+        orientation = (qpos[:, None, 3:7] @ self._to_level)[:, 0]
         return Truth(
             Readings(qpos[:, 7:], qvel[:, 6:], torque, qvel[:, 3:6], orientation),
             height=qpos[:, 2],

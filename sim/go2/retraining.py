@@ -29,6 +29,8 @@ _MARGINS = {
     "delay": 0.12,
 }
 """How far the worlds reach beyond each interval, which knows nothing of what the model leaves out."""
+_SLOPE, _LEVEL = 0.13, 0.3
+"""The steepest floor in radians, and the share of floors that are level. The fit says nothing of a slope."""
 _CONSTRAINTS = 0.03
 """Milder than in pretraining, since a loaded robot cannot always keep the limits."""
 _TILT, _FALL = 5.0, 10.0
@@ -86,8 +88,11 @@ def retrain(
         worlds.wiring = Wiring(shape.inputs, shape.rest, shape.scale)
         low = [max(estimates[name].low - _MARGINS[name], ends[0]) for name, ends in FITTED.items()]
         high = [min(estimates[name].high + _MARGINS[name], ends[-1]) for name, ends in FITTED.items()]
-        drawn = np.random.default_rng(seed).uniform(low, high, (_WORLDS, len(FITTED)))
-        worlds.robots.enter(conditions_of(drawn, worlds.device))
+        rng = np.random.default_rng(seed)
+        worlds.robots.enter(conditions_of(rng.uniform(low, high, (_WORLDS, len(FITTED))), worlds.device))
+        steepness, uphill = rng.uniform([0, -np.pi], [_SLOPE, np.pi], (_WORLDS, 2)).T
+        slopes = steepness * (rng.random(_WORLDS) > _LEVEL) * [np.cos(uphill), np.sin(uphill)]
+        worlds.robots.tilt(worlds.robots.stand.new_tensor(slopes.T))
         trainer = OnPolicy(worlds, config)
         trainer.start_from(policy)
         for done in range(iterations):

@@ -7,6 +7,7 @@ from robot_rl.core.clock import LockstepClock
 from robot_rl.core.errors import InputError
 from robot_rl.recipes.loader import load_recipe
 from robot_rl.robots.go2 import COLUMNS, STAND
+from robot_rl.sim.go2.batched import BatchedGo2
 from robot_rl.sim.go2.robot import SimGo2
 
 
@@ -59,3 +60,16 @@ def test_friction_in_the_joints_holds_them_against_a_weak_pull():
 def test_bad_conditions_are_named(conditions, cause):
     with pytest.raises(InputError, match=cause):
         SimGo2(LockstepClock(), conditions=conditions)
+
+
+def test_each_world_can_have_a_slope_of_its_own_which_its_imu_reads_at_any_heading():
+    robots, everyone = BatchedGo2(3, "mujoco", 0), torch.ones(3, dtype=torch.bool)
+    robots.tilt(torch.tensor([[0.0, 0.0], [0.2, 0.0], [-0.06, 0.08]]))
+    robots.reset(everyone)
+    downhill = -torch.tensor(
+        [[0, 0], [math.sin(0.2), 0], [-0.6 * math.sin(0.1), 0.8 * math.sin(0.1)]]
+    ).float()
+    torch.testing.assert_close(robots.physics.parameter("opt.gravity")[:, :2].float() / 9.81, downhill)
+    torch.testing.assert_close(robots.truth().gravity[:, :2], downhill)
+    robots.physics.data("qpos")[:, 3:7] = torch.tensor([0.5**0.5, 0, 0, 0.5**0.5])  # Turned to face y.
+    torch.testing.assert_close(robots.truth().gravity[:, :2], downhill.flip(1) * torch.tensor([1, -1]))
