@@ -40,10 +40,13 @@ PARTS: dict[str, tuple[str, dict[str, Any], tuple[str, ...]]] = {
     "reward-model": ("gpu_parts:reward_model", {}, ()),
     "compact-vla": ("gpu_parts:compact_vla", {}, ()),
     "compact-vla-flow": ("gpu_parts:compact_vla", {"flow": True}, ()),
+    "ppo": ("gpu_posttraining:ppo", {}, ()),
+    "ppo-flow": ("gpu_posttraining:ppo", {"flow": True}, ()),
     "siglip": ("gpu_libraries:siglip", {}, ("transformers",)),
     "lerobot": ("gpu_libraries:lerobot", {}, _LEROBOT),
     "warp-franka": ("gpu_libraries:warp_franka", {}, (*_WARP, "pytest", "tensorboard")),
     "warp-go2": ("gpu_libraries:warp_go2", {}, _WARP),
+    "warp-posttrain": ("gpu_posttraining:warp_posttrain", {}, (*_WARP, "rich", "tensorboard")),
 }
 """Each one's function, its options, and the packages that it needs beyond `_OURS`."""
 _SECONDS = 570

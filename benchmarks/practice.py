@@ -1,7 +1,7 @@
 """How many practice episodes a recipe needs to reach 90%, and where it ends.
 
     python benchmarks/practice.py RECIPE --out RUN --seed N [--episodes N] [--until-reached]
-                                  [--shaping 0] [--help-level none|replay|return|full]
+                                  [--bundle B] [--shaping 0] [--help-level none|replay|return|full]
 
 The run is that of `robot-rl train`, with pauses to score the weights so far. Each pause uses the same
 100 layouts and gives up at the 11th failure. The score at the end is on 100 further layouts, and
@@ -18,6 +18,7 @@ from pathlib import Path
 from robot_rl.actor.episode import Episode
 from robot_rl.core.seeds import episode_seed
 from robot_rl.data.bundle import Bundle
+from robot_rl.data.defaults import Defaults
 from robot_rl.data.run import RunFolder
 from robot_rl.jobs.eval import evaluate_on
 from robot_rl.policies.fast_path.controller import load_controller
@@ -43,7 +44,7 @@ LEVELS = {
 
 def reliable(runtime: RobotRuntime, bundle: Bundle) -> bool:
     robot, failures = runtime.robot, count(1)
-    with runtime.actor(load_controller(bundle, runtime.recipe.residual)) as actor:
+    with runtime.actor(load_controller(bundle, runtime.recipe.residual), Defaults.of(bundle).limits) as actor:
         for number in LAYOUTS:
             seen = []
 
@@ -62,8 +63,10 @@ def measure(recipe: Recipe, run: RunFolder, until_reached: bool) -> dict[str, ob
     reached, paused, began = None, 0.0, time.monotonic()
 
     def score(bundle: Bundle, episodes: int) -> float | None:
-        controller = load_controller(bundle, recipe.residual)
-        return None if until_reached else evaluate_on(runtime, controller, episodes, "Evaluating").success
+        if until_reached:
+            return None
+        controller, limits = load_controller(bundle, recipe.residual), Defaults.of(bundle).limits
+        return evaluate_on(runtime, controller, episodes, "Evaluating", limits=limits).success
 
     def pause(episodes: int) -> bool:
         nonlocal reached, paused
@@ -98,6 +101,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recipe")
     parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--bundle", help="the starting policy, in place of the recipe's")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--episodes", type=int, default=200)
     parser.add_argument("--shaping", type=float, help="0 leaves the learned done as the only reward")
@@ -105,6 +109,7 @@ if __name__ == "__main__":
     parser.add_argument("--help-level", choices=LEVELS, help="default: as in the recipe")
     given = parser.parse_args()
     overrides = {"seed": given.seed, "practice.episodes": given.episodes} | LEVELS.get(given.help_level, {})
+    overrides |= {"bundle": given.bundle} if given.bundle else {}
     overrides |= {} if given.shaping is None else {"practice.shaping": given.shaping}
     print(
         json.dumps(

@@ -26,6 +26,6 @@ $(ISAAC)/converter/installed: make/isaac-constraints.txt | $(ISAAC)/installed
 	$(UV) pip install --quiet --python $(@D) --constraints $(@D)/constraints.txt mujoco-usd-converter
 	touch $@
 
-$(ISAAC)/assets/made: sim/isaac/assets.py sim/go2/model.py sim/panda.py .venv/installed $(ISAAC)/converter/installed
+$(ISAAC)/assets/made: sim/isaac/assets.py sim/go2/model.py sim/franka/model.py .venv/installed $(ISAAC)/converter/installed
 	$(BIN)/python -m robot_rl.sim.isaac.assets $(@D) $(ISAAC)/converter/bin/mujoco_usd_converter
 	touch $@

@@ -30,12 +30,13 @@ if TYPE_CHECKING:
     from robot_rl.jobs.deploy import deploy, open_deployment
     from robot_rl.jobs.eval import evaluate
     from robot_rl.jobs.finetune import finetune
+    from robot_rl.jobs.posttrain import posttrain
     from robot_rl.jobs.pretrain import pretrain
     from robot_rl.jobs.train import train
     from robot_rl.jobs.train_offline import train_offline
     from robot_rl.runtime.deployed_policy import open_policy
     from robot_rl.runtime.deployment import EpisodeResult
-    from robot_rl.sim.batched.worlds import Seen, Step, Worlds
+    from robot_rl.sim.batched.worlds import Instructed, RendersOnDemand, Seen, Step, Worlds
     from robot_rl.sim.pick import Pick, PickTruth
     from robot_rl.sim.task import Task
 
@@ -46,9 +47,12 @@ _LATER = {
     "EpisodeResult": "robot_rl.runtime.deployment",
     "evaluate": "robot_rl.jobs.eval",
     "finetune": "robot_rl.jobs.finetune",
+    "posttrain": "robot_rl.jobs.posttrain",
     "pretrain": "robot_rl.jobs.pretrain",
     "train": "robot_rl.jobs.train",
     "train_offline": "robot_rl.jobs.train_offline",
+    "Instructed": "robot_rl.sim.batched.worlds",
+    "RendersOnDemand": "robot_rl.sim.batched.worlds",
     "Seen": "robot_rl.sim.batched.worlds",
     "Step": "robot_rl.sim.batched.worlds",
     "Worlds": "robot_rl.sim.batched.worlds",
@@ -66,6 +70,7 @@ __all__ = [
     "EpisodeResult",
     "Guarded",
     "InputError",
+    "Instructed",
     "LabelledEpisode",
     "LinkError",
     "Measured",
@@ -76,6 +81,7 @@ __all__ = [
     "Policy",
     "Posable",
     "Query",
+    "RendersOnDemand",
     "ResetGuard",
     "Resting",
     "RewardModel",
@@ -101,6 +107,7 @@ __all__ = [
     "open_cameras",
     "open_deployment",
     "open_policy",
+    "posttrain",
     "pretrain",
     "train",
     "train_offline",

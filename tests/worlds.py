@@ -1,4 +1,6 @@
-"""A batched task that is learned in seconds: bring a point to the middle."""
+"""Tasks that are learned in seconds: bring a point to the middle, and a slider to a goal."""
+
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -6,6 +8,7 @@ import torch
 from robot_rl.policies.parts import Wiring
 from robot_rl.sim.batched.worlds import Seen, Step
 from robot_rl.sim.boxes import box_spec
+from tests.fakes import Slider, images
 
 UNIT = -np.ones(1), np.ones(1)
 
@@ -38,3 +41,21 @@ class Points:
 
     def _see(self, action, reward):
         return Seen(torch.stack([self.x, action, reward, 0 * reward], 1), self.x[:, None].abs())
+
+
+class Reaching(Slider):
+    """A simulated robot, whose picture gets brighter along x."""
+
+    goal = 1.0
+
+    def observe(self):
+        return replace(super().observe(), images=images(np.clip(100 * self.x + 128, 0, 255)))
+
+    def succeeded(self):
+        return self.x > self.goal
+
+    def blundered(self):
+        return False
+
+    def snapshot(self):
+        return {}

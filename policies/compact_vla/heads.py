@@ -42,6 +42,10 @@ class FlowHead(nn.Module):
         seen = (1 - time) * noisy.flatten(-2)  # Pure noise says nothing.
         return self.net(torch.cat([inputs, seen, 2 * time - 1], dim=-1)).unflatten(-1, self._shape)
 
+    def velocity(self, inputs: torch.Tensor, noisy: torch.Tensor, time: torch.Tensor) -> torch.Tensor:
+        """`time` has a number for each row."""
+        return (noisy - self(inputs, noisy, time[:, None])) / time[:, None, None]
+
     def errors(self, inputs: torch.Tensor, chunks: torch.Tensor) -> torch.Tensor:
         """The flow-matching loss of each tick, as (..., ticks), for `chunks` A of (..., ticks, actions).
 
@@ -72,7 +76,7 @@ class FlowHead(nn.Module):
         """
         chunks = to_device(torch.randn(len(inputs), *self._shape), inputs.device)
         for time in torch.linspace(1, 1 / _FLOW_STEPS, _FLOW_STEPS).tolist():
-            velocities = (chunks - self(inputs, chunks, inputs.new_full((len(inputs), 1), time))) / time
+            velocities = self.velocity(inputs, chunks, inputs.new_full([len(inputs)], time))
             for row, prefix in enumerate(prefixes):
                 if prefix is not None:
                     free = velocities[row : row + 1].clone()

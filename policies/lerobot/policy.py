@@ -36,7 +36,7 @@ class LeRobotPolicy:
         compile = compile and self._device.where.type == "cuda"
         with opening(part.folder):
             config = self._config = read_config(part.folder, self._device)
-            processors = Processors(part.folder, config, self._device)
+            processors = self._processors = Processors(part.folder, config, self._device)
             names = resolve_names(self.spec, config, processors, settings)
             self._layout = FeatureMap(self.spec, config, processors, names)
             self._layout.require_statistics(self.spec)
@@ -129,11 +129,14 @@ class LeRobotPolicy:
             self._network.init_rtc_processor()
         return True
 
-    def _warm_up(self) -> int:
-        """Returns the ticks in a chunk."""
+    def _blank_query(self) -> Query:
         images = {c.name: np.zeros((c.height, c.width, 3), np.uint8) for c in self.spec.cameras}
         state = np.array([(channel.low + channel.high) / 2 for channel in self.spec.state], np.float32)
-        chunks = self._predict([Query(Observation(images, state, "warm up", 0.0), state)], 0, {})
+        return Query(Observation(images, state, "warm up", 0.0), state)
+
+    def _warm_up(self) -> int:
+        """Returns the ticks in a chunk."""
+        chunks = self._predict([self._blank_query()], 0, {})
         if chunks.ndim != 3 or chunks.shape[1] < self.timing.horizon:
             raise InputError(f"it gave actions of shape {chunks.shape}, not a chunk of {self.timing.horizon}")
         if not np.isfinite(chunks).all():

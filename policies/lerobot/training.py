@@ -14,11 +14,11 @@ from robot_rl.core.errors import InputError
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array
 from robot_rl.data.bundle import Bundle, FolderPart
-from robot_rl.policies.devices import Device
+from robot_rl.policies.devices import Device, device_of
 from robot_rl.policies.imitation.batches import Demonstrations, ImitationBatch
 from robot_rl.policies.imitation.config import FinetuneConfig
 from robot_rl.policies.imitation.trainer import Losses
-from robot_rl.policies.lerobot.checkpoint import KIND, LeRobotSettings
+from robot_rl.policies.lerobot.checkpoint import KIND, LeRobotSettings, Names
 from robot_rl.policies.lerobot.layout import PADDED, FeatureMap, resolve_names
 from robot_rl.policies.lerobot.memory import recompute_activations, set_precision
 from robot_rl.policies.lerobot.opening import opening, read_config
@@ -30,11 +30,11 @@ from robot_rl.policies.lerobot.weights import load_network, merged
 LARGE = 10**9
 """Above so many parameters, LoRA is the default."""
 VLA = 3 * 10**8
-"""Above so many, gradient checkpointing is the default, and a pass holds `_PASS` rows, not observations."""
-_PASS = 8
+"""Above so many, gradient checkpointing is the default, and a pass holds `PASS` rows, not observations."""
+PASS = 8
 """LeRobot's default batch, for which its guide states the memory that each policy needs."""
 _RANK = 32
-_LORA_SPEEDUP = 10
+LORA_SPEEDUP = 10
 """A policy's own learning rate is meant for its full weights."""
 _log = logging.getLogger(__name__)
 
@@ -59,14 +59,14 @@ class TrainableLeRobot:
                 raise InputError("it takes no state, so it cannot be trained for a delay")
             self.network, _ = load_network(part.folder, config, self._device)
         is_vla = sum(parameter.numel() for parameter in self.network.parameters()) > VLA
-        self._adapted = _with_lora(self.network, None if options.lora == "auto" else options.lora)
-        self.learning_rate = config.get_optimizer_preset().lr * (_LORA_SPEEDUP if self._adapted else 1)
+        self._adapted = with_lora(self.network, None if options.lora == "auto" else options.lora)
+        self.learning_rate = config.get_optimizer_preset().lr * (LORA_SPEEDUP if self._adapted else 1)
         set_precision(self.network, self._device.bf16)
         try:
             self.network.to(self._device.where)
         except torch.OutOfMemoryError as error:
             raise InputError(f"the policy's weights alone do not fit in {self._device.where}") from error
-        usual = max(1, _PASS // min(self._offsets, self._delay + 1)) if is_vla else _PASS
+        usual = max(1, PASS // min(self._offsets, self._delay + 1)) if is_vla else PASS
         self._micro_batch = usual if options.micro_batch == "auto" else options.micro_batch
         recompute = options.gradient_checkpointing
         if recompute == "auto":
@@ -115,13 +115,8 @@ class TrainableLeRobot:
         return loss.float()
 
     def parts(self, scratch: Path) -> Mapping[str, FolderPart]:
-        if self._adapted:
-            self.network, self._adapted = merged(self._adapted), None
-        self.network.config.device = self._device.where.type  # With an index, `use_amp` would not load.
-        self.network.save_pretrained(scratch)
-        self._processors.save(scratch)
-        config = msgspec.to_builtins(self._layout.names) | {"trained_delay": self._delay}
-        return {"vla": FolderPart(KIND, config, scratch)}
+        adapted, self._adapted, names = self._adapted, None, self._layout.names
+        return {"vla": saved_part(self.network, adapted, self._processors, names, self._delay, scratch)}
 
     def _draw(self, batch: ImitationBatch) -> tuple[Array, Array]:
         """The observation and the offset of each row."""
@@ -154,7 +149,19 @@ class TrainableLeRobot:
         return layout
 
 
-def _with_lora(policy: Any, rank: int | None) -> Any:
+def saved_part(
+    policy: Any, adapted: Any, processors: Processors, names: Names, delay: int, scratch: Path
+) -> FolderPart:
+    """Writes a checkpoint that LeRobot loads. The adapters of `with_lora` are merged into `policy` first."""
+    if adapted:
+        merged(adapted)
+    policy.config.device = device_of(policy).type  # With an index, `use_amp` would not load.
+    policy.save_pretrained(scratch)
+    processors.save(scratch)
+    return FolderPart(KIND, msgspec.to_builtins(names) | {"trained_delay": delay}, scratch)
+
+
+def with_lora(policy: Any, rank: int | None) -> Any:
     """Puts adapters into `policy` and freezes the rest. Returns the PEFT model around it, or None."""
     targets = policy._get_default_peft_targets()
     if rank is None:

@@ -32,7 +32,7 @@ class BasePolicyClient:
     def __init__(self, config: ActorConfig, motion: MotionModel, source: ChunkSource, latency: int) -> None:
         """`latency` is the guess, in ticks, until inference has been measured."""
         self.source, self._config = source, config
-        self.mode, horizon = _schedule(config, source.timing)
+        self.mode, horizon = schedule(config, source.timing)
         self._scheduler = Scheduler(motion, self.mode, horizon, latency, config.quantisation)
         self._seen: deque[Observation] = deque(maxlen=source.timing.history + 1)
         self._unasked: tuple[int, int, Query] | None = None
@@ -88,7 +88,7 @@ class BasePolicyClient:
         return lead
 
 
-def _schedule(config: ActorConfig, timing: Timing) -> tuple[InferenceMode, int]:
+def schedule(config: ActorConfig, timing: Timing) -> tuple[InferenceMode, int]:
     """The mode and the horizon."""
     if config.inference == "rtc" and not timing.rtc:
         raise InputError("rtc needs a flow policy, and this is not one; choose another actor.inference")

@@ -134,6 +134,12 @@ def _parser() -> _Parser:
     demo.set_defaults(recipe="pick")
 
     out(command("pretrain", "train a starting policy in simulation", "seed"), "the new bundle's folder")
+    out(
+        command(
+            "posttrain", "RL of a policy's own weights, in parallel simulation", "seed", "bundle", "delay"
+        ),
+        "the new bundle's folder; an interrupted training there goes on",
+    )
     train = command("train", "demonstrations, a base policy and online RL, here", "episodes", *_ON_THE_ROBOT)
     train.add_argument(
         "--data", action="append", default=[], metavar="PATH", help=f"demonstrations: a run, or {_DATASET}"

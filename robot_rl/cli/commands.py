@@ -116,6 +116,18 @@ def _pretrain(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
     announce({"bundle": str(bundle)}, f"Bundle: {bundle}")
 
 
+def _posttrain(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
+    from robot_rl.jobs.posttrain import posttrain
+
+    if result := posttrain(recipe, arguments.out):
+        lines = [f"Trained on {count_of(result.episodes, 'episode')} and {count_of(result.ticks, 'tick')}"]
+        for name, shown in (("success", ".0%"), ("return", ".3g")):
+            if name in result.first.keys() & result.last.keys():
+                first, last = (format(each[name], shown) for each in (result.first, result.last))
+                lines.append(f"{name.capitalize()} while exploring: {first} at first, {last} at last")
+        announce(result, "\n".join([*lines, f"Bundle: {result.bundle}"]))
+
+
 def _finetune(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
     from robot_rl.jobs.finetune import finetune
 
@@ -242,6 +254,7 @@ _COMMANDS = {
     "demo": _train,
     "train": _train,
     "pretrain": _pretrain,
+    "posttrain": _posttrain,
     "finetune": _finetune,
     "record": _record,
     "setup": _setup,

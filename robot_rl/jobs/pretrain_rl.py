@@ -1,8 +1,6 @@
 """Pretraining by reinforcement in batched worlds. Under torchrun, PPO spreads over its processes."""
 
-import os
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
 import torch
@@ -17,6 +15,7 @@ from robot_rl.policies.devices import has_gpu
 from robot_rl.recipes.loader import dump_recipe, load_recipe
 from robot_rl.recipes.schema import Recipe
 from robot_rl.reporting.terminal import progress
+from robot_rl.runtime.peers import peers
 from robot_rl.runtime.runs import require_absent
 from robot_rl.sim.batched.ppo import OnPolicy
 
@@ -37,7 +36,9 @@ def pretrain_in_worlds(recipe: Recipe, out: Path) -> Path:
     iterations = recipe.ppo.iterations if on_policy else config.steps
     on_gpu = config.backend in ("auto", "warp") and has_gpu()
     count = config.worlds or (_GPU_WORLDS if on_gpu and on_policy else _CPU_WORLDS)
-    with _peers(on_policy, on_gpu) as rank:
+    if not on_policy and torch.distributed.is_torchelastic_launched():
+        raise InputError("off-policy pretraining runs in one process; start it without torchrun")
+    with peers(on_gpu) as (rank, _):
         torch.manual_seed(seed := recipe.seed + 1_000_003 * rank)
         with closing(recipe.worlds(count, config.backend, seed)) as worlds:
             trainer = OnPolicy(worlds, recipe.ppo) if on_policy else OffPolicy(worlds, recipe)
@@ -65,20 +66,3 @@ def pretrain_in_worlds(recipe: Recipe, out: Path) -> Path:
                         Bundle(worlds.spec, {"trainer": part}).save(run.checkpoint)
             trainer.bundle().save(run.root)
     return run.root
-
-
-@contextmanager
-def _peers(on_policy: bool, on_gpu: bool) -> Iterator[int]:
-    """Yields this process's rank."""
-    if not torch.distributed.is_torchelastic_launched():
-        yield 0
-        return
-    if not on_policy:
-        raise InputError("off-policy pretraining runs in one process; start it without torchrun")
-    if on_gpu:
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-    torch.distributed.init_process_group("nccl" if on_gpu else "gloo")
-    try:
-        yield torch.distributed.get_rank()
-    finally:
-        torch.distributed.destroy_process_group()

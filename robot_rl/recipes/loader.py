@@ -27,6 +27,7 @@ _PATHS = (
     "link.keys",
     "link.spool",
     "unattended.recording",
+    "posttrain.reward_model",
 )
 _NOT_PATHS = (SHIPPED, BLANK, "lerobot:")
 

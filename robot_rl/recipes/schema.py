@@ -26,7 +26,7 @@ from robot_rl.policies.imitation.config import FinetuneConfig
 from robot_rl.policies.lerobot.checkpoint import Names, is_checkpoint, lerobot_part
 from robot_rl.policies.parts import FITTED, NO_ENCODER, ResidualConfig, blank_bundle
 from robot_rl.reporting.config import LogConfig
-from robot_rl.rl.config import EncoderConfig, LearnerConfig
+from robot_rl.rl.config import EncoderConfig, LearnerConfig, PosttrainConfig
 from robot_rl.sim.batched.config import AdaptConfig, PpoConfig
 from robot_rl.transport.config import LinkConfig
 
@@ -161,6 +161,7 @@ class Recipe(msgspec.Struct, frozen=True):
     practice: PracticeConfig = PracticeConfig()
     unattended: UnattendedConfig = UnattendedConfig()
     pretrain: PretrainConfig = PretrainConfig()
+    posttrain: PosttrainConfig = PosttrainConfig()
     worlds: Plugin = msgspec.field(default_factory=lambda: Plugin(""))
     ppo: PpoConfig = PpoConfig()
     adapt: AdaptConfig = AdaptConfig()
@@ -223,24 +224,25 @@ class Recipe(msgspec.Struct, frozen=True):
             )
         return self.policy.on_device(self.device)(bundle)
 
-    def load_bundle(self) -> Bundle:
+    def load_bundle(self, spec: RobotSpec | None = None) -> Bundle:
         """A LeRobot checkpoint becomes a bundle for the recipe's robot, with an encoder for the fast path.
 
-        A `policy.class` with no bundle gets one that holds only that encoder.
+        A `policy.class` with no bundle gets one that holds only that encoder. A `spec` stands
+        for the robot's own.
         """
         if not self.base_policy:
             raise InputError(
                 "the recipe names no bundle; give --bundle, or make one with `robot-rl train` or `finetune`"
             )
         if not self.bundle:
-            spec = self.describe_robot()
+            spec = spec or self.describe_robot()
             return Bundle(spec, {"encoder": self._encoder(spec) if spec.cameras else NO_ENCODER})
         if self.bundle == BLANK:
-            blank = blank_bundle(spec := self.describe_robot())
+            blank = blank_bundle(spec := spec or self.describe_robot())
             return Bundle(spec, {**blank.parts, "encoder": self._encoder(spec)}) if spec.cameras else blank
         if not is_checkpoint(self.bundle):
             return find_bundle(self.bundle)
-        config, spec = self.lerobot, self.describe_robot()
+        config, spec = self.lerobot, spec or self.describe_robot()
         vla = lerobot_part(self.bundle, Names(config.cameras, config.state, config.action))
         return Bundle(spec, {"encoder": self._encoder(spec), "vla": vla})
 

@@ -53,3 +53,17 @@ class EncoderConfig(msgspec.Struct, frozen=True):
     fit: bool | Literal["auto"] = "auto"
     pixels: Annotated[int, msgspec.Meta(ge=16, le=512)] = 64
     steps: Annotated[int, msgspec.Meta(ge=1, le=10**6)] = 300
+
+
+class PosttrainConfig(msgspec.Struct, frozen=True):
+    """The recipe's `[posttrain]` section: PPO on the policy's own weights, in parallel simulation."""
+
+    iterations: PositiveCount = 100
+    chunks: Annotated[int, msgspec.Meta(ge=8, le=10**6)] = 1024
+    worlds: Annotated[int, msgspec.Meta(ge=0, le=65_536)] = 0
+    warm_up: Count = 2
+    noise: Positive = 0.25
+    kl: Positive = 0.05
+    gamma: Share = 0.98
+    hints: bool = True
+    reward_model: str = ""

@@ -1,8 +1,8 @@
 """The batched environment: what pretraining needs of any simulator. Every tensor has a row a world."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from torch import Tensor
 
@@ -38,7 +38,7 @@ class Step:
     survival: Tensor
     """1 − δ of Constraints as Terminations, which scales the reward and all that follows. Else 1."""
     measures: Mapping[str, Tensor] = field(default_factory=dict)
-    """For curves and benchmarks."""
+    """For curves and benchmarks. An episode has succeeded if `success` was not 0 on any of its ticks."""
 
 
 class Worlds(Protocol):
@@ -57,3 +57,19 @@ class Worlds(Protocol):
         """One tick. `actions` are in the robot's units, within the spec's range."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class Instructed(Protocol):
+    """What worlds add if a VLA is to be told what to do."""
+
+    instructions: Sequence[str]
+    """Of each world's present episode."""
+
+
+@runtime_checkable
+class RendersOnDemand(Protocol):
+    """What worlds add to spare the frames that no policy looks at. `Seen` then needs no images."""
+
+    def render(self, which: Tensor) -> Mapping[str, Tensor]:
+        """The present frames of the worlds in this mask, as in `Seen.images`."""

@@ -30,6 +30,8 @@ class FrankaVecEnv:
     `privileged` is the task's hints, and the reward is 1 on a tick of success.
     """
 
+    _purpose = "pretraining"
+
     def __init__(
         self, count: int, backend: str, seed: int, task: str = PICK, world: str = "nominal", ticks: int = 50
     ) -> None:
@@ -41,14 +43,14 @@ class FrankaVecEnv:
         self._physics = physics = open_physics(cell.model, count, backend, VARIED)
         self.device, self._cameras = physics.device, BatchedCameras(physics, PIXELS)
         self._fields = {name: physics.data(name) for name in Scene.__annotations__}
-        self._seeds = (episode_seed("pretraining", seed, number) for number in numbers())
+        self._seeds = (episode_seed(self._purpose, seed, number) for number in numbers())
         self.instructions = [""] * count
         self._setpoint: Array = np.zeros((count, len(self.spec.action)))
         self._ticks, self._successes, self._blunders = np.zeros((3, count), int)
 
     def reset(self) -> Seen:
         self._begin(np.ones(self.count, bool))
-        return self._see(self._cameras.render())
+        return self._see(self._frames())
 
     def step(self, actions: Tensor) -> Step:
         self._setpoint = self._cell.control(self._scene, self._setpoint, actions.cpu().numpy())
@@ -60,24 +62,30 @@ class FrankaVecEnv:
         self._blunders += self.task.blundered(self._truth)
         success = self.task.succeeded(self._truth) & (self._blunders == 0)
         self._successes += success
-        # A scene that stands still can be put right after a blunder, and showing how is worth the ticks.
-        terminated = (self._successes > _AFTER_SUCCESS) | (self._blunders > 0) & isinstance(self.task, Moving)
+        terminated = (self._successes > _AFTER_SUCCESS) | (self._blunders > 0) & self._ends_at_blunder()
         truncated = (self._ticks >= self.ticks) & ~terminated
-        final = seen = self._see(self._cameras.render())
+        final = seen = self._see(self._frames())
         if (ended := terminated | truncated).any():
             self._begin(ended)
             which = self._tensor(ended)
-            fresh = self._cameras.render(which)
+            fresh = self._frames(which)
             seen = self._see({name: final.images[name].index_put((which,), fresh[name]) for name in fresh})
         reward = self._tensor(success).float()
         ends = self._tensor(terminated), self._tensor(truncated)
-        return Step(seen, final, reward, *ends, torch.ones_like(reward))
+        return Step(seen, final, reward, *ends, torch.ones_like(reward), {"success": reward})
 
     def close(self) -> None:
         pass
 
     def expert(self, state: Array) -> Array:
         return self.task.expert(self._truth, state)
+
+    def _ends_at_blunder(self) -> bool:
+        """A scene that stands still can be put right, and showing how is worth the ticks."""
+        return isinstance(self.task, Moving)
+
+    def _frames(self, which: Tensor | None = None) -> dict[str, Tensor]:
+        return self._cameras.render(which)
 
     def _begin(self, ended: Array) -> None:
         physics, cell = self._physics, self._cell
@@ -104,3 +112,18 @@ class FrankaVecEnv:
 
     def _tensor(self, array: Array) -> Tensor:
         return torch.as_tensor(array, device=self.device)
+
+
+class PosttrainingEnv(FrankaVecEnv):
+    """The same worlds for RL. They render on demand, and a blunder ends an episode, as it does in `eval`."""
+
+    _purpose = "posttraining"
+
+    def render(self, which: Tensor) -> dict[str, Tensor]:
+        return self._cameras.render(which)
+
+    def _ends_at_blunder(self) -> bool:
+        return True
+
+    def _frames(self, which: Tensor | None = None) -> dict[str, Tensor]:
+        return {}

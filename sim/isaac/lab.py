@@ -60,11 +60,12 @@ def load_task(task: str, overrides: Sequence[str]) -> tuple[str, Any, Any]:
 
 
 @contextmanager
-def running(name: str, config: Any) -> Iterator[Any]:
-    """The environment, with no window."""
+def running(name: str, config: Any, scenery: bool = False) -> Iterator[Any]:
+    """The environment, with no window. Its `scenery` matters only to cameras."""
     from isaaclab.app import launch_simulation, validate_launch
 
-    _drop_scenery(config)
+    if not scenery:
+        _drop_scenery(config)
     flags = {"device": config.sim.device, "visualizer": "none"}
     _, needs_kit = validate_launch(config, flags)
     if needs_kit and importlib.util.find_spec("isaacsim") is None:

@@ -21,7 +21,8 @@ _UNBOUNDED = 100.0
 class Plain:
     """The state has the groups that the task's own actor reads. Its critic's other groups are privileged."""
 
-    def __init__(self, env: Any, agent: Any) -> None:
+    def __init__(self, env: Any, agent: Any, cameras: bool = False) -> None:
+        """With `cameras` a policy gets frames from the scene's sensors, so the task's images are left out."""
         name, spaces, actions = env.spec.id, env.single_observation_space, env.single_action_space
         if not isinstance(actions, gymnasium.spaces.Box) or len(actions.shape) != 1:
             raise InputError(f"the actions of {name} are {actions}, and a policy here gives one vector")
@@ -30,9 +31,9 @@ class Plain:
         self._read = readers.get("actor", ["policy"])
         told = [group for group in readers.get("critic", ["critic"]) if group in spaces.spaces]
         self._hidden = [group for group in told if group not in self._read]
-        size = sum(_size(name, group, spaces[group]) for group in self._read)
+        size = sum(_size(name, group, spaces[group], cameras) for group in self._read)
         for group in self._hidden:
-            _size(name, group, spaces[group])
+            _size(name, group, spaces[group], cameras)
 
         limit = getattr(agent, "clip_actions", None) or _UNBOUNDED
         low, high = actions.low.clip(min=-limit), actions.high.clip(max=limit)
@@ -65,17 +66,24 @@ class Plain:
         return {}
 
 
-def _size(task: str, group: str, space: gymnasium.Space) -> int:
+def _size(task: str, group: str, space: gymnasium.Space, cameras: bool) -> int:
     if isinstance(space, gymnasium.spaces.Dict):
-        return sum(_size(task, f"{group}.{term}", part) for term, part in space.items())
-    if not isinstance(space, gymnasium.spaces.Box) or len(space.shape) > 2:
+        return sum(_size(task, f"{group}.{term}", part, cameras) for term, part in space.items())
+    if not isinstance(space, gymnasium.spaces.Box):
+        raise InputError(f"the observation {group!r} of {task} is discrete, and no policy here reads that")
+    if len(space.shape) > 2 and not cameras:
         raise InputError(
-            f"the observation {group!r} of {task} is an image or is discrete; PPO here reads neither"
+            f"the observation {group!r} of {task} is an image, which only a VLA reads; "
+            "for `posttrain`, name the scene's sensors in the option `cameras`"
         )
-    return int(np.prod(space.shape))
+    return int(np.prod(space.shape)) if len(space.shape) <= 2 else 0
 
 
 def _flat(group: Tensor | Observed) -> Tensor:
     if isinstance(group, Tensor):
-        return group.reshape(len(group), -1).float()
+        return (
+            group.reshape(len(group), -1).float()
+            if group.ndim <= 3
+            else group.new_zeros(len(group), 0).float()
+        )
     return torch.cat([_flat(term) for term in group.values()], 1)

@@ -7,9 +7,11 @@ from contextlib import ExitStack, redirect_stdout
 from typing import Any
 
 import torch
+from msgspec.structs import replace
 from torch import Tensor
 
-from robot_rl.core.errors import InputError
+from robot_rl.core.errors import InputError, unknown
+from robot_rl.core.spec import Camera
 from robot_rl.sim.batched.worlds import Seen, Step
 from robot_rl.sim.isaac import lab
 from robot_rl.sim.isaac.go2 import Go2Velocity
@@ -35,8 +37,13 @@ class IsaacWorlds:
         overrides: Sequence[str] = (),
         reward_scale: float = 1.0,
         staggered: bool = True,
+        cameras: Sequence[str] = (),
+        instruction: str = "",
     ) -> None:
-        """`assets` is a folder in place of the asset servers. `overrides` are as in Isaac Lab's commands."""
+        """`assets` is a folder in place of the asset servers. `overrides` are as in Isaac Lab's commands.
+
+        `cameras` are sensors of the task's scene. A VLA gets their frames and the `instruction`.
+        """
         if backend != "auto":
             raise InputError(
                 f"Isaac Lab is a back end of its own, so the back end must be 'auto', not {backend!r}; "
@@ -46,9 +53,11 @@ class IsaacWorlds:
             raise InputError(
                 f"`overrides` must be a list of strings such as 'env.KEY=VALUE', not {overrides!r}"
             )
+        if not isinstance(cameras, list | tuple):
+            raise InputError(f"`cameras` must be a list of the scene's sensors, not {cameras!r}")
         if not reward_scale > 0:
             raise InputError(f"`reward_scale` must be positive, not {reward_scale}")
-        self.count, self.device = count, _choose(device)
+        self.count, self.device, self.instructions = count, _choose(device), [instruction] * count
         self._reward_scale, self._staggered = reward_scale, staggered
         if assets:
             lab.use_assets(assets)
@@ -58,9 +67,13 @@ class IsaacWorlds:
             kind.configure(config)
             config.scene.num_envs, config.sim.device, config.seed = count, self.device, seed % 2**32
             config.compute_final_obs = True
-            self.env = opened.enter_context(lab.running(name, config))
-            self._translation: Translation = kind(self.env, agent)
-            self.spec, self.wiring = self._translation.spec, self._translation.wiring
+            config.num_rerenders_on_reset = max(config.num_rerenders_on_reset, bool(cameras))
+            self.env = opened.enter_context(lab.running(name, config, scenery=bool(cameras)))
+            self._translation: Translation = (
+                Plain(self.env, agent, bool(cameras)) if kind is Plain else kind(self.env, agent)
+            )
+            self.spec = replace(self._translation.spec, cameras=tuple(map(self._camera, cameras)))
+            self.wiring = self._translation.wiring
             if abs(self.env.step_dt * self.spec.rate_hz - 1) > 1e-6:
                 raise InputError(f"steps of {config.sim.dt} s do not make a tick at {self.spec.rate_hz} Hz")
             self._opened = opened.pop_all()
@@ -89,9 +102,23 @@ class IsaacWorlds:
         measures = translation.measures(last) | {"terminations": terminated.float()}
         return Step(seen, final, reward, terminated, ended & ~terminated, torch.ones_like(reward), measures)
 
+    def render(self, which: Tensor) -> dict[str, Tensor]:
+        sensors = self.env.scene.sensors
+        with redirect_stdout(sys.stderr):
+            return {
+                c.name: sensors[c.name].data.output["rgb"].torch[which, ..., :3] for c in self.spec.cameras
+            }
+
     def close(self) -> None:
         with redirect_stdout(sys.stderr):
             self._opened.close()
+
+    def _camera(self, name: str) -> Camera:
+        sensors = self.env.scene.sensors
+        coloured = {k: s.cfg for k, s in sensors.items() if "rgb" in getattr(s.cfg, "data_types", ())}
+        if name not in coloured:
+            raise unknown("RGB camera of the task's scene", name, coloured)
+        return Camera(name, coloured[name].width, coloured[name].height)
 
 
 def _choose(device: str) -> str:

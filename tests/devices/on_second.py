@@ -7,7 +7,7 @@ import pytest
 import torch
 from msgspec.structs import replace
 
-from benchmarks import gpu_libraries, gpu_parts
+from benchmarks import gpu_libraries, gpu_parts, gpu_posttraining
 from robot_rl.data.bundle import Bundle
 from robot_rl.jobs.pretrain_off_policy import OffPolicy
 from robot_rl.policies.encoders.fitted import FittedEncoder
@@ -36,6 +36,8 @@ from tests.worlds import Points
         (gpu_parts.reward_model, {}),
         (gpu_parts.compact_vla, {}),
         (gpu_parts.compact_vla, {"flow": True}),
+        (gpu_posttraining.ppo, {}),
+        (gpu_posttraining.ppo, {"flow": True}),
         (gpu_libraries.siglip, {}),
     ],
 )

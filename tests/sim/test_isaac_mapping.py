@@ -129,11 +129,12 @@ def box(*shape, low=-np.inf, high=np.inf):
     return spaces.Box(low, high, shape)
 
 
-def plain(groups, actions, agent=None):
+def plain(groups, actions, agent=None, cameras=False):
     kinds = {"single_observation_space": spaces.Dict(groups), "single_action_space": actions}
     return Plain(
         SimpleNamespace(spec=SimpleNamespace(id="Task"), step_dt=0.05, num_envs=2, device="cpu", **kinds),
         agent,
+        cameras,
     )
 
 
@@ -173,6 +174,13 @@ def test_an_unmapped_action_keeps_its_scale(actions, clip, high, rest, scale):
 def test_spaces_that_no_policy_here_fits_are_refused(observed, actions, message):
     with pytest.raises(InputError, match=message):
         plain({"policy": observed}, actions)
+
+
+def test_with_cameras_the_tasks_own_images_stay_out_of_the_state():
+    task = plain({"policy": spaces.Dict(image=box(3, 8, 8), arm=box(1))}, box(1), cameras=True)
+    observed = {"policy": {"image": torch.ones(2, 3, 8, 8), "arm": torch.full((2, 1), 5)}}
+    assert task.outcome(observed, REWARD, NONE).state[0].tolist() == [5, 0, 2, 0]
+    assert len(task.spec.state) == 4
 
 
 @pytest.mark.parametrize(

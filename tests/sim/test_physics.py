@@ -68,6 +68,17 @@ def test_both_back_ends_follow_plain_mujoco_with_one_field_changed_in_each_world
 
 
 @BOTH
+def test_each_world_can_have_its_own_gravity(model, backend):
+    physics = open_physics(model, 2, backend, [*VARIED, "opt.gravity"])
+    physics.parameter("opt.gravity")[1] = torch.tensor([2.0, 0, 0])
+    stand(physics, height=3)
+    physics.settle_constants()
+    physics.step(4)
+    speeds = physics.data("qvel")[:, :3].numpy() / (4 * model.opt.timestep)
+    assert speeds[1] - speeds[0] == pytest.approx([2, 0, 9.81], abs=0.01)
+
+
+@BOTH
 def test_fields_have_mujocos_shapes(model, backend):
     physics, data = open_physics(model, 2, backend, VARIED), mujoco.MjData(model)
     for name in ("time", "qpos", "act", "xquat", "xfrc_applied", "sensordata", "cam_xmat", "cvel"):

@@ -1,0 +1,147 @@
+"""RL of a policy's own weights, by PPO in parallel worlds. Under torchrun it spreads over the processes."""
+
+import logging
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import msgspec
+import numpy as np
+from torch.utils.tensorboard import SummaryWriter
+
+from robot_rl.core.compare import first_difference
+from robot_rl.core.errors import InputError
+from robot_rl.data.bundle import Bundle, Part
+from robot_rl.data.defaults import Defaults
+from robot_rl.data.run import RunFolder
+from robot_rl.policies.devices import Device
+from robot_rl.recipes.schema import Recipe
+from robot_rl.reporting.terminal import progress
+from robot_rl.runtime.peers import peers, summed
+from robot_rl.runtime.posttraining import Posttraining, open_posttraining
+from robot_rl.runtime.runs import require_absent, sole_writer
+
+_log = logging.getLogger(__name__)
+_SAVE_EVERY = 30.0
+"""Seconds between checkpoints."""
+_FREE = ("iterations", "worlds", "micro_batch", "reward_model")
+"""The keys that may change when a training is resumed."""
+_ENOUGH = 100
+"""Episodes for the figures of a training's start and end."""
+
+
+@dataclass(frozen=True)
+class Posttrained:
+    """Where `posttrain` saved the bundle, and how the episodes of all its processes went."""
+
+    bundle: str
+    episodes: int
+    ticks: int
+    first: dict[str, float]
+    last: dict[str, float]
+    """The mean `return` and, if the worlds judge it, `success` of the first and the last episodes."""
+    ticks_per_second: float
+    seconds: dict[str, float]
+    """Of the first process's processor time, by stage. These two count from the last resumption."""
+
+
+class _Progress(msgspec.Struct):
+    job: dict[str, Any] = {}
+    iterations: int = 0
+    ticks: int = 0
+
+
+def posttrain(recipe: Recipe, out: str | Path) -> Posttrained | None:
+    """`out` becomes the bundle; an unfinished training there goes on. Only rank 0 gets a result."""
+    run = RunFolder(Path(out).expanduser().resolve())
+    if Bundle.exists(run.root):
+        raise InputError(f"{out} already holds a bundle; choose another --out")
+    require_absent(run.store, run.bundle, run.recipe)
+    with peers(Device.named(recipe.device).where.type == "cuda") as (rank, processes), ExitStack() as stack:
+        saved, state = None, _Progress()
+        if not rank:
+            stack.enter_context(sole_writer(run))
+        if Bundle.exists(run.checkpoint):
+            saved, state = Bundle.load(run.checkpoint).part("trainer", "posttraining", _Progress)
+        training = stack.enter_context(open_posttraining(recipe, rank, processes, state.iterations))
+        ppo, job = training.ppo, _job(recipe, training.start)
+        if saved:
+            if difference := first_difference(state.job, job, ignore=_FREE):
+                key, old, new = difference
+                raise InputError(
+                    f"{run.root} holds a training with {key} = {old!r}, not {new!r}; choose another --out"
+                )
+            ppo.restore(saved.weights, state.iterations)
+            _log.info("resumed the weights, critic and optimisers after iteration %d", state.iterations)
+        elif "residual" in training.start.parts:
+            _log.warning("the bundle's residual is left out: posttrain trains its base policy alone")
+        iterations = _tallied(training, recipe.posttrain.iterations)
+        if rank:
+            for _ in iterations:
+                pass
+            return None
+        tallies = saved.weights["tallies"].tolist() if saved else []
+        began = checkpointed = time.monotonic()
+        ticks = 0
+        with (
+            progress("Post-training", recipe.posttrain.iterations) as show,
+            closing(SummaryWriter(run.tensorboard)) as writer,
+        ):
+            for metrics, tally, ticks in iterations:
+                tallies.append(tally)
+                recent = _means(tallies[::-1])
+                show(ppo.iterations, ", ".join(f"{name} {value:.3g}" for name, value in recent.items()))
+                for name, value in (recent | metrics).items():
+                    writer.add_scalar(f"posttrain/{name}", value, ppo.iterations)
+                if ppo.iterations == 1 or time.monotonic() - checkpointed > _SAVE_EVERY:
+                    now = msgspec.to_builtins(_Progress(job, ppo.iterations, state.ticks + ticks))
+                    part = Part("posttraining", now, ppo.checkpoint() | {"tallies": np.array(tallies)})
+                    Bundle(training.start.spec, {"trainer": part}).save(run.checkpoint)
+                    checkpointed = time.monotonic()
+        rate = round(ticks / (time.monotonic() - began), 1)
+        _save(training, run)
+        episodes, first, last = int(sum(t[0] for t in tallies)), _means(tallies), _means(tallies[::-1])
+        seconds = {stage: round(spent, 2) for stage, spent in training.rollouts.seconds.items()}
+        return Posttrained(str(run.root), episodes, state.ticks + ticks, first, last, rate, seconds)
+
+
+def _tallied(training: Posttraining, iterations: int) -> Iterator[tuple[dict[str, float], list[float], int]]:
+    """Adds each iteration's episodes, return, verdicts and successes, and the ticks so far, of all ranks."""
+    for metrics, ended in training.iterate(iterations):
+        verdicts = [each.success for each in ended if each.success is not None]
+        own = len(ended), sum(each.reward for each in ended), len(verdicts), sum(verdicts)
+        *tally, ticks = summed([*own, training.rollouts.ticks])
+        yield metrics, tally, int(ticks)
+
+
+def _means(tallies: Sequence[Sequence[float]]) -> dict[str, float]:
+    """Over as many of the first `tallies` as hold enough episodes."""
+    totals = np.cumsum(tallies, axis=0)
+    episodes, reward, judged, successes = totals[
+        min((totals[:, 0] < _ENOUGH).sum(), len(totals) - 1)
+    ].tolist()
+    return ({"success": successes / judged} if judged else {}) | (
+        {"return": reward / episodes} if episodes else {}
+    )
+
+
+def _job(recipe: Recipe, start: Bundle) -> dict[str, Any]:
+    """What has to stay the same for a checkpoint to be taken up."""
+    keys = {name: getattr(recipe, name) for name in ("seed", "robot", "actor", "safety", "posttrain")}
+    keys |= {"[worlds]": recipe.worlds, "finetune.lora": recipe.finetune.lora}
+    return msgspec.json.decode(msgspec.json.encode(keys | {"starting policy": start.parts["vla"].version}))
+
+
+def _save(training: Posttraining, run: RunFolder) -> None:
+    """A residual corrected the old weights, and its encoder, critics and reward model go with it."""
+    start = training.start
+    kept = {"encoder": start.parts["encoder"]} | Defaults(Defaults.of(start).values).parts()
+    with TemporaryDirectory(".partial", ".", run.root) as scratch:
+        Bundle(start.spec, {**kept, **training.policy.parts(Path(scratch))}).save(run.root)
+    with suppress(FileNotFoundError):
+        shutil.rmtree(run.checkpoint)
