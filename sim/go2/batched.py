@@ -120,6 +120,10 @@ class BatchedGo2:
         """Add to the velocity over the ground."""
         self._qvel[:, :2] += change
 
+    def tip(self, change: Tensor) -> None:
+        """Add to the rates of roll and pitch."""
+        self._qvel[:, 3:5] += change
+
     def truth(self) -> Truth:
         qpos, qvel, torque, feet = (
             field.to(torch.float32, copy=True) for field in (self._qpos, self._qvel, self._torque, self._feet)

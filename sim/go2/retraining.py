@@ -29,14 +29,16 @@ _MARGINS = {
     "delay": 0.12,
 }
 """How far the worlds reach beyond each interval, which knows nothing of what the model leaves out."""
-_SLOPE, _LEVEL = 0.13, 0.3
+_SLOPE, _LEVEL = 0.13, 0.4
 """The steepest floor in radians, and the share of floors that are level. The fit says nothing of a slope."""
 _CONSTRAINTS = 0.03
 """Milder than in pretraining, since a loaded robot cannot always keep the limits."""
-_TILT, _FALL = 5.0, 10.0
+_TILT, _FALL = 5.0, 30.0
 """What the square of the tilt takes from the logarithm of the reward, and what a fall costs."""
-_TELL_TICKS, _PUSH_TICKS, _PUSH = 125, 250, 0.5
+_TELL_TICKS, _PUSH_TICKS, _PUSH = 125, 125, 0.5
 """The mean times between commands and between pushes, and the largest push in metres a second."""
+_TIP = 3.0
+"""What a push may add to the rates of roll and pitch, in radians a second. It makes near falls common."""
 _BEYOND = 1.25
 """Commands are drawn from a range so much wider, and clipped."""
 _CRITIC_ALONE = 0.04
@@ -61,6 +63,7 @@ class _Retraining(Walk):
         )
         self._command = torch.where(told, (_BEYOND * draw_commands(robots)).clamp(-most, most), self._command)
         robots.push(_PUSH * robots.uniform(2) * pushed)
+        robots.tip(_TIP * robots.uniform(2) * pushed)
         state = step.seen.state.clone()
         state[:, COLUMNS["command"]] = self._command
         tilt = step.final.state[:, COLUMNS["gravity"]][:, :2].square().sum(1)
