@@ -16,7 +16,6 @@ import numpy as np
 import torch
 from msgspec.structs import replace
 
-from robot_rl.core.compare import first_difference
 from robot_rl.core.errors import InputError, needs_lerobot
 from robot_rl.core.lag import fit_lag
 from robot_rl.core.motion import MotionModel
@@ -38,7 +37,7 @@ from robot_rl.policies.parts import KeypointConfig, cloning_pixels
 from robot_rl.recipes.schema import Recipe
 from robot_rl.runtime.bc_dataset import open_demonstrations
 from robot_rl.runtime.defaults import derive
-from robot_rl.runtime.runs import require_absent, sole_writer
+from robot_rl.runtime.runs import require_absent, require_same_job, sole_writer
 
 _log = logging.getLogger(__name__)
 _SAVE_EVERY = 60.0
@@ -170,10 +169,6 @@ def _resume(trainer: Trainer, run: RunFolder, job: dict[str, Any]) -> None:
     if not Bundle.exists(run.checkpoint):
         return
     part, progress = Bundle.load(run.checkpoint).part("trainer", "finetuning", _Progress)
-    if difference := first_difference(progress.job, job, ignore=_FREE):
-        key, old, new = difference
-        raise InputError(
-            f"{run.root} holds a training with {key} = {old!r}, not {new!r}; choose another --out"
-        )
+    require_same_job(run, progress.job, job, _FREE)
     trainer.restore(part.weights, progress.steps)
     _log.info("resumed the weights, optimiser and schedule at step %d", progress.steps)

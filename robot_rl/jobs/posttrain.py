@@ -4,7 +4,7 @@ import logging
 import shutil
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,9 +12,9 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from torch.utils.tensorboard import SummaryWriter
 
-from robot_rl.core.compare import first_difference
 from robot_rl.core.errors import InputError
 from robot_rl.data.bundle import Bundle, Part
 from robot_rl.data.defaults import Defaults
@@ -24,12 +24,12 @@ from robot_rl.recipes.schema import Recipe
 from robot_rl.reporting.terminal import progress
 from robot_rl.runtime.peers import peers, summed
 from robot_rl.runtime.posttraining import Posttraining, open_posttraining
-from robot_rl.runtime.runs import require_absent, sole_writer
+from robot_rl.runtime.runs import require_absent, require_same_job, sole_writer
 
 _log = logging.getLogger(__name__)
 _SAVE_EVERY = 30.0
 """Seconds between checkpoints."""
-_FREE = ("iterations", "worlds", "micro_batch", "reward_model")
+_FREE = ("iterations", "worlds", "reward_model")
 """The keys that may change when a training is resumed."""
 _ENOUGH = 100
 """Episodes for the figures of a training's start and end."""
@@ -62,52 +62,52 @@ def posttrain(recipe: Recipe, out: str | Path) -> Posttrained | None:
     if Bundle.exists(run.root):
         raise InputError(f"{out} already holds a bundle; choose another --out")
     require_absent(run.store, run.bundle, run.recipe)
-    with peers(Device.named(recipe.device).where.type == "cuda") as (rank, processes), ExitStack() as stack:
-        saved, state = None, _Progress()
-        if not rank:
-            stack.enter_context(sole_writer(run))
+    with (
+        peers(Device.named(recipe.device).where.type == "cuda") as (rank, processes),
+        nullcontext() if rank else sole_writer(run),
+    ):
+        saved, past = None, _Progress()
         if Bundle.exists(run.checkpoint):
-            saved, state = Bundle.load(run.checkpoint).part("trainer", "posttraining", _Progress)
-        training = stack.enter_context(open_posttraining(recipe, rank, processes, state.iterations))
-        ppo, job = training.ppo, _job(recipe, training.start)
-        if saved:
-            if difference := first_difference(state.job, job, ignore=_FREE):
-                key, old, new = difference
-                raise InputError(
-                    f"{run.root} holds a training with {key} = {old!r}, not {new!r}; choose another --out"
-                )
-            ppo.restore(saved.weights, state.iterations)
-            _log.info("resumed the weights, critic and optimisers after iteration %d", state.iterations)
-        elif "residual" in training.start.parts:
-            _log.warning("the bundle's residual is left out: posttrain trains its base policy alone")
-        iterations = _tallied(training, recipe.posttrain.iterations)
-        if rank:
-            for _ in iterations:
-                pass
-            return None
-        tallies = saved.weights["tallies"].tolist() if saved else []
-        began = checkpointed = time.monotonic()
-        ticks = 0
-        with (
-            progress("Post-training", recipe.posttrain.iterations) as show,
-            closing(SummaryWriter(run.tensorboard)) as writer,
-        ):
-            for metrics, tally, ticks in iterations:
-                tallies.append(tally)
-                recent = _means(tallies[::-1])
-                show(ppo.iterations, ", ".join(f"{name} {value:.3g}" for name, value in recent.items()))
-                for name, value in (recent | metrics).items():
-                    writer.add_scalar(f"posttrain/{name}", value, ppo.iterations)
-                if ppo.iterations == 1 or time.monotonic() - checkpointed > _SAVE_EVERY:
-                    now = msgspec.to_builtins(_Progress(job, ppo.iterations, state.ticks + ticks))
-                    part = Part("posttraining", now, ppo.checkpoint() | {"tallies": np.array(tallies)})
-                    Bundle(training.start.spec, {"trainer": part}).save(run.checkpoint)
-                    checkpointed = time.monotonic()
-        rate = round(ticks / (time.monotonic() - began), 1)
-        _save(training, run)
-        episodes, first, last = int(sum(t[0] for t in tallies)), _means(tallies), _means(tallies[::-1])
-        seconds = {stage: round(spent, 2) for stage, spent in training.rollouts.seconds.items()}
-        return Posttrained(str(run.root), episodes, state.ticks + ticks, first, last, rate, seconds)
+            saved, past = Bundle.load(run.checkpoint).part("trainer", "posttraining", _Progress)
+        with open_posttraining(recipe, rank, processes, past.iterations) as training:
+            job = _job(recipe, training.start)
+            if saved:
+                require_same_job(run, past.job, job, _FREE)
+                training.ppo.restore(saved.weights, past.iterations)
+                _log.info("resumed the weights, critic and optimisers after iteration %d", past.iterations)
+            elif "residual" in training.start.parts:
+                _log.warning("the bundle's residual is left out: posttrain trains its base policy alone")
+            if rank:
+                for _ in _tallied(training, recipe.posttrain.iterations):
+                    pass
+                return None
+            tallies = saved.weights["tallies"].tolist() if saved else []
+            return _lead(training, recipe.posttrain.iterations, run, replace(past, job=job), tallies)
+
+
+def _lead(
+    training: Posttraining, iterations: int, run: RunFolder, past: _Progress, tallies: list[list[float]]
+) -> Posttrained:
+    """Train as rank 0, which also shows the progress and writes the files."""
+    ppo, ticks = training.ppo, 0
+    began = checkpointed = time.monotonic()
+    with progress("Post-training", iterations) as show, closing(SummaryWriter(run.tensorboard)) as writer:
+        for metrics, tally, ticks in _tallied(training, iterations):
+            tallies.append(tally)
+            recent = _means(tallies[::-1])
+            show(ppo.iterations, ", ".join(f"{name} {value:.3g}" for name, value in recent.items()))
+            for name, value in (recent | metrics).items():
+                writer.add_scalar(f"posttrain/{name}", value, ppo.iterations)
+            if ppo.iterations == 1 or time.monotonic() - checkpointed > _SAVE_EVERY:
+                now = msgspec.to_builtins(_Progress(past.job, ppo.iterations, past.ticks + ticks))
+                part = Part("posttraining", now, ppo.checkpoint() | {"tallies": np.array(tallies)})
+                Bundle(training.start.spec, {"trainer": part}).save(run.checkpoint)
+                checkpointed = time.monotonic()
+    rate = round(ticks / (time.monotonic() - began), 1)
+    _save(training, run)
+    episodes, first, last = int(sum(each[0] for each in tallies)), _means(tallies), _means(tallies[::-1])
+    seconds = {stage: round(spent, 2) for stage, spent in training.rollouts.seconds.items()}
+    return Posttrained(str(run.root), episodes, past.ticks + ticks, first, last, rate, seconds)
 
 
 def _tallied(training: Posttraining, iterations: int) -> Iterator[tuple[dict[str, float], list[float], int]]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from filelock import FileLock, Timeout
@@ -125,6 +126,15 @@ def _stored_encoder(run: RunFolder) -> str:
 
 def _holds(path: Path, content: bytes) -> bool:
     return path.is_file() and path.read_bytes() == content
+
+
+def require_same_job(run: RunFolder, was: dict[str, Any], now: dict[str, Any], free: tuple[str, ...]) -> None:
+    """Refuse to take up a training's checkpoint under other settings, apart from the `free` keys."""
+    if difference := first_difference(was, now, ignore=free):
+        key, old, new = difference
+        raise InputError(
+            f"{run.root} holds a training with {key} = {old!r}, not {new!r}; choose another --out"
+        )
 
 
 def require_absent(*paths: Path, flag: str = "--out") -> None:
