@@ -15,7 +15,9 @@ _STRIDES = 44
 _LEVER = 0.25
 """Metres from the base's centre to a foot, by which an error in the turn counts as one in speed."""
 _ALIKE = 0.7
-"""The greatest distance between commands that are compared, as a share of full speed."""
+"""The most that may lie between a new command and the nearest old one, as a share of full speed."""
+_RIDGE = 1.0
+"""It takes an error that the old commands say nothing about to be 0."""
 _TOGETHER, _FEWEST = 5, 3
 """So many pairs in a row count as one sample, since a command lasts; and the fewest samples that tell."""
 
@@ -35,9 +37,9 @@ class Walked:
 def judge(old: Sequence[Walked], new: Sequence[Walked]) -> TrialResult:
     """The new policy is kept if it fails no more often, and tracks better with 95% confidence.
 
-    An operator never gives the same commands twice. So each two strides of the `new` episodes are paired with
-    the two of the `old` whose command was nearest, and the test is Student's, one-sided, on the differences.
-    If the old command was the faster, its error is scaled down, so that a gentle trial earns nothing.
+    An operator never gives the same commands twice. So the old policy's errors are regressed on its commands,
+    and each two strides of the `new` episodes are paired with what that predicts for their command. The test
+    is Student's, one-sided, on the differences. A prediction lacks the scatter, which favours the old policy.
     """
     if reason := objection(old, new, len(new)):
         return TrialResult(False, reason)
@@ -63,23 +65,22 @@ def objection(old: Sequence[Walked], new: Sequence[Walked], planned: int) -> str
 
 
 def _errors(episodes: Sequence[Walked]) -> tuple[Array, Array]:
-    """The command, as a share of full speed, and the error of each two strides of walking."""
+    """Of each two strides: the command as a share of full speed, and the error on its three axes."""
     pieces = (piece for episode in episodes for piece in episode.pieces)
     cut = [p[end - _STRIDES : end] for p in pieces for end in range(_STRIDES, len(p) + 1, _STRIDES)]
     means = np.array([each.mean(0) for each in cut if each[:, COLUMNS["command"]].any()])
     if not len(means):
-        return np.zeros((0, 3)), np.zeros(0)
+        return np.zeros((0, 3)), np.zeros((0, 3))
     command, velocity, gyro = (means[:, COLUMNS[name]] for name in ("command", "velocity", "gyro"))
-    error = np.linalg.norm(velocity[:, :2] - command[:, :2], axis=1)
-    return command / MAX_COMMAND, error + _LEVER * np.abs(gyro[:, 2] - command[:, 2])
+    return command / MAX_COMMAND, np.column_stack([velocity[:, :2], gyro[:, 2]]) - command
 
 
 def _pairs(old_commands: Array, old_errors: Array, commands: Array, errors: Array) -> Array:
-    """The old error and the new, in a row for each of the new that has its like among the old."""
+    """The sizes of the old error and the new, for each new command that has its like among the old."""
     if not len(old_errors):
         return np.zeros((0, 2))
-    distances = np.linalg.norm(commands[:, None] - old_commands, axis=2)
-    nearest = distances.argmin(1)
-    speed, old_speed = (np.linalg.norm(each, axis=1) + 1e-6 for each in (commands, old_commands[nearest]))
-    pairs = np.stack([old_errors[nearest] * np.minimum(1, speed / old_speed), errors], 1)
-    return pairs[distances.min(1) < _ALIKE]
+    old, new = (np.column_stack([each, np.ones(len(each))]) for each in (old_commands, commands))
+    predicted = new @ np.linalg.solve(old.T @ old + _RIDGE * np.eye(4), old.T @ old_errors)
+    both = np.stack([predicted, errors], 1)
+    sizes = np.linalg.norm(both[..., :2], axis=2) + _LEVER * np.abs(both[..., 2])
+    return sizes[np.linalg.norm(commands[:, None] - old_commands, axis=2).min(1) < _ALIKE]

@@ -31,6 +31,10 @@ def test_an_equal_policy_is_seldom_kept_even_if_it_is_driven_gently(speed):
     assert sum(judge(walks(seed, 6, 0.4), walks(100 + seed, 3, 0.4, speed)).kept for seed in range(40)) <= 2
 
 
+def test_a_policy_that_lags_a_third_less_is_seldom_refused():
+    assert sum(judge(walks(seed, 6, 0.3), walks(100 + seed, 3, 0.2)).kept for seed in range(40)) >= 36
+
+
 def test_a_trial_of_standing_or_of_unlike_commands_shows_nothing():
     forward, back = walks(0, 6, 0.5), walks(1, 3, 0.0)
     for side, command in (forward, (1, 0, 0)), (back, (-1, 0, 0)):
