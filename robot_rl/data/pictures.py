@@ -27,12 +27,19 @@ class PictureFile:
         self._waiting: list[Array] = []
         self.path = path if path.is_file() else path.with_suffix(".part")
         self._written = path.stat().st_size // self._bytes if self.path == path else 0
+        self.taken = 0
+        """The ticks that the learner has. After a crash the file may hold more than reached the store."""
 
     def __len__(self) -> int:
+        return self.taken
+
+    @property
+    def cached(self) -> int:
         return self._written + len(self._waiting)
 
     def append(self, pictures: Array, last: bool) -> None:
         self._waiting.append(pictures)
+        self.taken = self.cached
         with suppress(OSError):
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with self.path.open("r+b" if self._written else "wb") as file:
@@ -41,7 +48,7 @@ class PictureFile:
                 file.truncate()
                 if last:
                     os.fsync(file.fileno())
-            self._written, self._waiting = len(self), []
+            self._written, self._waiting = self.cached, []
             if last:
                 self.path = self.path.replace(self._whole)
 
@@ -78,7 +85,8 @@ class PictureCache:
 
     def take(self, file: PictureFile, tick: Tick, images: Images | None = None) -> Array:
         """The tick's pictures. If the file lacks them they are added, from its `images` if given."""
-        if tick.index < len(file):
+        if tick.index < file.cached:
+            file.taken = max(file.taken, tick.index + 1)
             return file[tick.index]
         images = images or self._reader.images(self._spec, tick, self._pixels)
         pictures = np.stack([square(images[camera.name], self._pixels) for camera in self._spec.cameras])

@@ -107,11 +107,12 @@ def test_pictures_wait_for_a_full_disk_and_a_whole_file_spares_the_decoding(path
     assert (file[1] == taken[1]).all()
     run.pictures.unlink()
     taken.append(cache.take(file, ticks[2]))
-    assert len(cache.open(ticks[0])) == 0
+    assert cache.open(ticks[0]).cached == 0
     taken.append(cache.take(file, ticks[3]))
     again = cache.open(ticks[0])
-    assert (again[np.arange(4)] == taken).all() and len(cache.open(replace(ticks[0], episode=1))) == 0
+    assert (again[np.arange(4)] == taken).all() and cache.open(replace(ticks[0], episode=1)).cached == 0
     assert (cache.take(again, replace(ticks[2], frames={})) == taken[2]).all()
+    assert (len(again), again.cached) == (3, 4), "a crash may keep the last tick from the store"
 
 
 def test_a_video_that_is_dropped_unfinished_does_no_harm():
