@@ -79,7 +79,12 @@ class EpisodeStore:
             if not self._db.execute("SELECT 1 FROM sqlite_master").fetchone():
                 self._db.execute("PRAGMA auto_vacuum = INCREMENTAL")
                 self._db.execute("PRAGMA journal_mode = WAL")
-                self._db.executescript(_SCHEMA)
+                try:
+                    self._db.executescript(_SCHEMA)
+                except sqlite3.OperationalError:
+                    self._db.rollback()
+                    if not self._version():  # Or else another process has just made it.
+                        raise
             if (version := self._version()) != FORMAT:
                 require_format(path, version, _WITH_VIDEO)
             self._db.execute("PRAGMA secure_delete = FAST")

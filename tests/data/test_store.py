@@ -35,3 +35,18 @@ def test_another_kind_of_file_is_refused_and_left_alone(tmp_path):
     with pytest.raises(InputError, match="not an episode store"):
         EpisodeStore(tmp_path / "s")
     assert (tmp_path / "s").read_text() == "notes " * 100
+
+
+def test_two_that_open_a_new_store_at_once_both_get_it(tmp_path, monkeypatch):
+    path, connect = tmp_path / "episodes.sqlite", sqlite3.connect
+
+    class Overtaken(sqlite3.Connection):
+        def executescript(self, script):
+            monkeypatch.setattr(sqlite3, "connect", connect)
+            EpisodeStore(path).close()
+            return super().executescript(script)
+
+    monkeypatch.setattr(sqlite3, "connect", lambda path: connect(path, factory=Overtaken))
+    store = EpisodeStore(path)
+    assert store.outcomes() == []
+    store.close()
