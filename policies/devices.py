@@ -81,9 +81,9 @@ def to_device(values: Array | torch.Tensor, device: torch.device) -> torch.Tenso
     return torch.as_tensor(values).to(device, non_blocking=True)
 
 
-def noise_like(tensor: torch.Tensor) -> torch.Tensor:
+def noise_like(tensor: torch.Tensor, generator: torch.Generator | None = None) -> torch.Tensor:
     """Standard normal. The CPU draws it, so that a seed gives the same numbers on every device."""
-    return to_device(torch.randn_like(tensor, device=CPU), tensor.device)
+    return to_device(torch.randn(tensor.shape, generator=generator, dtype=tensor.dtype), tensor.device)
 
 
 def keep_freed_memory() -> None:

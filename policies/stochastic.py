@@ -13,7 +13,7 @@ from robot_rl.core.channels import step_limits
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Query, Timing
 from robot_rl.data.bundle import FolderPart, Part
-from robot_rl.policies.devices import to_device
+from robot_rl.policies.devices import noise_like, to_device
 
 type Samples = dict[str, Array]
 """What is kept of sampled chunks, with a row for each. It has at least `log_likelihood` and `features`."""
@@ -48,10 +48,6 @@ def deviations(spec: RobotSpec, noise: float) -> Array:
     return noise * np.minimum(radii, step_limits(spec))
 
 
-def normal_like(tensor: Tensor, generator: torch.Generator) -> Tensor:
-    return to_device(torch.randn(tensor.shape, generator=generator), tensor.device)
-
-
 def gaussian_log_likelihood(drawn: Tensor, mean: Tensor, deviation: Tensor) -> Tensor:
     """Of each row of (rows, ticks, actions), less a constant that no weight changes."""
     return -((drawn - mean) / deviation).square().sum((1, 2)) / 2
@@ -65,7 +61,7 @@ class GaussianNoise:
 
     def sample(self, chunks: Tensor, generator: torch.Generator) -> tuple[Tensor, Samples]:
         mean, deviation = chunks[:, : self._ticks], to_device(self._deviation, chunks.device)
-        drawn = mean + deviation * normal_like(mean, generator)
+        drawn = mean + deviation * noise_like(mean, generator)
         kept = {"drawn": drawn, "log_likelihood": gaussian_log_likelihood(drawn, mean, deviation)}
         return torch.cat([drawn, chunks[:, self._ticks :]], 1), {k: v.cpu().numpy() for k, v in kept.items()}
 
@@ -118,7 +114,7 @@ class FlowSample:
             return velocity
         which = to_device(rows, noisy.device)
         mean, deviation = self._flow.gaussian(noisy[which], velocity[which], time[which])
-        drawn = mean + deviation * normal_like(mean, self._generator)
+        drawn = mean + deviation * noise_like(mean, self._generator)
         kept = {"noisy": noisy[which], "time": time[which], "drawn": drawn}
         for key, value in (
             kept | {"log_likelihood": gaussian_log_likelihood(drawn, mean, deviation)}

@@ -2,13 +2,10 @@
 
 import hashlib
 import logging
-import shutil
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
@@ -37,7 +34,13 @@ from robot_rl.policies.parts import KeypointConfig, cloning_pixels
 from robot_rl.recipes.schema import Recipe
 from robot_rl.runtime.bc_dataset import open_demonstrations
 from robot_rl.runtime.defaults import derive
-from robot_rl.runtime.runs import require_absent, require_same_job, sole_writer
+from robot_rl.runtime.runs import (
+    require_absent,
+    require_no_bundle,
+    require_same_job,
+    save_trained,
+    sole_writer,
+)
 
 _log = logging.getLogger(__name__)
 _SAVE_EVERY = 60.0
@@ -82,8 +85,7 @@ def finetune(recipe: Recipe, data: str | Path | Sequence[str | Path], out: str |
 def finetune_on(recipe: Recipe, start: Bundle, sources: Sequence[str], out: Path) -> Finetuned:
     """`start` has no parts if the VLA is to be a new one."""
     run = RunFolder(out.resolve())
-    if Bundle.exists(run.root):
-        raise InputError(f"{out} already holds a bundle; choose another --out")
+    require_no_bundle(run.root)
     require_absent(run.store, run.bundle)
     pixels = cloning_pixels(start)
     with sole_writer(run), open_demonstrations(sources, start.spec, run.root, pixels) as (shown, broken):
@@ -117,10 +119,7 @@ def finetune_on(recipe: Recipe, start: Bundle, sources: Sequence[str], out: Path
         kept |= Defaults(
             derive(recipe, spec, True, (np.bincount(shown.episodes) - 1).tolist(), None).values
         ).parts()
-        with TemporaryDirectory(".partial", ".", run.root) as scratch:
-            Bundle(spec, {**kept, **trainable.parts(Path(scratch))}).save(run.root)
-        with suppress(FileNotFoundError):
-            shutil.rmtree(run.checkpoint)
+        save_trained(run, Bundle(spec, kept), trainable.parts)
     lag = {channel.name: round(channel.lag, 3) for channel in spec.action}
     episodes, ticks = int(shown.episodes[-1]) + 1, int(shown.taught.sum())
     return Finetuned(str(run.root), config.max_delay, episodes, ticks, lag, broken)

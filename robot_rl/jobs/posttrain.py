@@ -1,13 +1,11 @@
 """RL of a policy's own weights, by PPO in parallel worlds. Under torchrun it spreads over the processes."""
 
 import logging
-import shutil
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
@@ -15,7 +13,6 @@ import numpy as np
 from msgspec.structs import replace
 from torch.utils.tensorboard import SummaryWriter
 
-from robot_rl.core.errors import InputError
 from robot_rl.data.bundle import Bundle, Part
 from robot_rl.data.defaults import Defaults
 from robot_rl.data.run import RunFolder
@@ -24,7 +21,13 @@ from robot_rl.recipes.schema import Recipe
 from robot_rl.reporting.terminal import progress
 from robot_rl.runtime.peers import peers, summed
 from robot_rl.runtime.posttraining import Posttraining, open_posttraining
-from robot_rl.runtime.runs import require_absent, require_same_job, sole_writer
+from robot_rl.runtime.runs import (
+    require_absent,
+    require_no_bundle,
+    require_same_job,
+    save_trained,
+    sole_writer,
+)
 
 _log = logging.getLogger(__name__)
 _SAVE_EVERY = 30.0
@@ -59,8 +62,7 @@ class _Progress(msgspec.Struct):
 def posttrain(recipe: Recipe, out: str | Path) -> Posttrained | None:
     """`out` becomes the bundle; an unfinished training there goes on. Only rank 0 gets a result."""
     run = RunFolder(Path(out).expanduser().resolve())
-    if Bundle.exists(run.root):
-        raise InputError(f"{out} already holds a bundle; choose another --out")
+    require_no_bundle(run.root)
     require_absent(run.store, run.bundle, run.recipe)
     with (
         peers(Device.named(recipe.device).where.type == "cuda") as (rank, processes),
@@ -141,7 +143,4 @@ def _save(training: Posttraining, run: RunFolder) -> None:
     """A residual corrected the old weights, and its encoder, critics and reward model go with it."""
     start = training.start
     kept = {"encoder": start.parts["encoder"]} | Defaults(Defaults.of(start).values).parts()
-    with TemporaryDirectory(".partial", ".", run.root) as scratch:
-        Bundle(start.spec, {**kept, **training.policy.parts(Path(scratch))}).save(run.root)
-    with suppress(FileNotFoundError):
-        shutil.rmtree(run.checkpoint)
+    save_trained(run, Bundle(start.spec, kept), training.policy.parts)

@@ -11,7 +11,6 @@ from torch.utils.tensorboard import SummaryWriter
 from robot_rl.core.errors import InputError
 from robot_rl.core.motion import MotionModel
 from robot_rl.core.plugins import load_class
-from robot_rl.data.bundle import Bundle
 from robot_rl.data.files import write_atomically
 from robot_rl.data.run import RunFolder
 from robot_rl.policies.compact_vla.model import CompactVLA, VLAConfig
@@ -26,7 +25,7 @@ from robot_rl.policies.parts import KeypointConfig
 from robot_rl.recipes.loader import dump_recipe
 from robot_rl.recipes.schema import Recipe
 from robot_rl.reporting.terminal import progress
-from robot_rl.runtime.runs import require_absent
+from robot_rl.runtime.runs import require_absent, require_no_bundle
 
 if TYPE_CHECKING:  # A robot's computer that never simulates should not pay for importing MuJoCo and Warp.
     from robot_rl.sim.franka.vec_env import FrankaVecEnv
@@ -37,8 +36,7 @@ _CPU_WORLDS, _GPU_WORLDS = 32, 512
 def pretrain(recipe: Recipe, out: Path) -> Path:
     """Train a compact VLA from nothing. `out` becomes its bundle, and is returned."""
     run, config = RunFolder(out.resolve()), recipe.pretrain
-    if Bundle.exists(run.root):
-        raise InputError(f"{out} already holds a bundle; choose another --out")
+    require_no_bundle(run.root)
     require_absent(run.recipe)
     device, envs = Device.named(recipe.device), pretraining_env(recipe)
     motion = MotionModel(envs.spec, recipe.safety.workspace)

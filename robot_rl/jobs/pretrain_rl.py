@@ -16,7 +16,7 @@ from robot_rl.recipes.loader import dump_recipe, load_recipe
 from robot_rl.recipes.schema import Recipe
 from robot_rl.reporting.terminal import progress
 from robot_rl.runtime.peers import peers
-from robot_rl.runtime.runs import require_absent
+from robot_rl.runtime.runs import require_absent, require_no_bundle
 from robot_rl.sim.batched.ppo import OnPolicy
 
 _CPU_WORLDS, _GPU_WORLDS = 256, 4096
@@ -28,8 +28,7 @@ _SHOWN = 4
 def pretrain_in_worlds(recipe: Recipe, out: Path) -> Path:
     """`out` becomes the bundle. A training that was interrupted there goes on."""
     run, config = RunFolder(out.resolve()), recipe.pretrain
-    if Bundle.exists(run.root):
-        raise InputError(f"{out} already holds a bundle; choose another --out")
+    require_no_bundle(run.root)
     if not (Bundle.exists(run.checkpoint) and load_recipe(run.recipe) == recipe):
         require_absent(run.recipe, run.checkpoint)
     on_policy = config.algorithm == "ppo"

@@ -23,6 +23,7 @@ from robot_rl.reward_models.one_shot import OneShot
 from robot_rl.reward_models.progress import ProgressModel
 from robot_rl.reward_models.training.mismatch import mismatches, spaced
 from robot_rl.runtime.reward_dataset import RewardDataset
+from robot_rl.runtime.runs import require_no_bundle
 
 _STEPS = 600
 """More overfit a few dozen episodes."""
@@ -50,8 +51,7 @@ def train_reward(
     teacher: str | None = None,
     seed: int = 0,
 ) -> RewardTraining:
-    if Bundle.exists(out):
-        raise InputError(f"{out} already holds a bundle; choose another --out")
+    require_no_bundle(out)
     if not 0 <= hold_out < 1:
         raise InputError(f"the share to hold out must be at least 0 and under 1, not {hold_out}")
     if seed < 0:

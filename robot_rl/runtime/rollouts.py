@@ -26,7 +26,6 @@ from robot_rl.sim.batched.worlds import Instructed, RendersOnDemand, Step, World
 class Ended:
     """An episode that ended in a rollout. `success` is None if its world does not judge."""
 
-    world: int
     reward: float
     success: bool | None
 
@@ -219,7 +218,7 @@ class Rollouts:
                 chunk.reward += chunk.survival * reward
             if ended:
                 self._finished += [(world, chunk, None)] if chunk else []
-                self._ended.append(Ended(world, episode.reward, episode.success if judged else None))
+                self._ended.append(Ended(episode.reward, episode.success if judged else None))
                 self._episodes[world] = self._begin()
                 self._holds[world] = self._motion.hold(step.seen.state[world].cpu().numpy())
 

@@ -1,9 +1,11 @@
 """Starting a run in a folder, or going on with the one that is there."""
 
-from collections.abc import Iterator
+import shutil
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from operator import attrgetter
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
@@ -14,7 +16,7 @@ from robot_rl.actor.config import ActorConfig
 from robot_rl.core.compare import first_difference
 from robot_rl.core.errors import InputError
 from robot_rl.core.spec import RobotSpec
-from robot_rl.data.bundle import Bundle, Damaged
+from robot_rl.data.bundle import Bundle, Damaged, FolderPart, Part
 from robot_rl.data.compression import compress
 from robot_rl.data.files import write_atomically
 from robot_rl.data.frames import large_cameras
@@ -140,6 +142,24 @@ def require_same_job(run: RunFolder, was: dict[str, Any], now: dict[str, Any], f
 def require_absent(*paths: Path, flag: str = "--out") -> None:
     for path in filter(Path.exists, paths):
         raise InputError(f"{path} would be overwritten; choose another {flag}")
+
+
+def require_no_bundle(out: Path) -> None:
+    if Bundle.exists(out):
+        raise InputError(f"{out} already holds a bundle; choose another --out")
+
+
+def save_trained(
+    run: RunFolder, kept: Bundle, trained: Callable[[Path], Mapping[str, Part | FolderPart]]
+) -> None:
+    """End a training: `run` becomes a bundle of the parts that are `kept` and those `trained`.
+
+    `trained` may write files to the folder that it is given.
+    """
+    with TemporaryDirectory(".partial", ".", run.root) as scratch:
+        Bundle(kept.spec, {**kept.parts, **trained(Path(scratch))}).save(run.root)
+    with suppress(FileNotFoundError):
+        shutil.rmtree(run.checkpoint)
 
 
 @contextmanager
