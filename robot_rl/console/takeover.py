@@ -1,5 +1,7 @@
 """Who has the robot: the browser, the device or nobody. Pure."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from robot_rl.console.state import TeleopMessage
@@ -115,3 +117,11 @@ class Browser:
 
     def close(self) -> None:
         pass
+
+
+def steering(hand: TeleopMessage, device: TeleopInput) -> Sequence[float] | None:
+    """A lost hand asks a walking robot to stand. Holding its joints in mid-stride would topple it."""
+    if hand.lost or device.lost:
+        return 0.0, 0.0, 0.0
+    axes = hand.axes if hand.engaged else device.axes
+    return None if axes is None else [*axes, 0.0, 0.0, 0.0][:3]

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -15,13 +15,13 @@ from robot_rl.actor.loop import Actor, PolicyStack
 from robot_rl.console.labels import EpisodeLabels
 from robot_rl.console.session import Button, Event, Phase, initial_state, transition
 from robot_rl.console.state import Command, LearnerHealth, Status, TeleopMessage
-from robot_rl.console.takeover import Takeover
+from robot_rl.console.takeover import Takeover, steering
 from robot_rl.core.errors import InputError, LinkError, Stopped
 from robot_rl.core.protocols import Simulated, Steered, Teleop
 from robot_rl.core.types import Array, Observation, Outcome, TeleopInput
-from robot_rl.data.recorder import Recorder
-from robot_rl.inference.client import InferenceClient
 from robot_rl.runtime.defaults import DEMONSTRATION_S, given_limits
+from robot_rl.runtime.prompts import episode_prompt
+from robot_rl.runtime.readiness import inference_trouble, own_trouble, peer_trouble
 from robot_rl.runtime.robot import RobotRuntime
 
 _log = logging.getLogger(__name__)
@@ -176,7 +176,7 @@ class Session:
         """The robot gets no command while a peer, the disk or one of its own senses cannot go on."""
         said, deadline = "", time.monotonic() + self._runtime.recipe.actor.patience
         while not self._console.stopped and (
-            reason := self._blocked_reason(finishing) or self._own_trouble(deadline)
+            reason := peer_trouble(self._link, self._actor, finishing) or self._own_trouble(deadline)
         ):
             if reason != said and not (reason == FITTING and self._runtime.clock.lockstep):
                 _log.warning("The robot is paused: %s", said := reason)
@@ -190,9 +190,9 @@ class Session:
 
     def _own_trouble(self, deadline: float) -> str:
         """Only a person can mend it, so without one it ends the job at the `deadline`."""
-        reason = self._sink.blocked_reason() if isinstance(self._sink, Recorder) else ""
-        if self._state.faults and self._actor and not self._state.simulated:
-            reason = reason or self._actor.blocked_reason()
+        reason = own_trouble(
+            self._sink, self._actor if self._state.faults and not self._state.simulated else None
+        )
         if reason and not (self.attended or self.alone) and time.monotonic() > deadline:
             raise LinkError(f"gave up after {self._runtime.recipe.actor.patience:g} s: {reason}")
         return reason
@@ -203,14 +203,6 @@ class Session:
         if episode.demonstration:
             return round(DEMONSTRATION_S * self._runtime.view.spec.rate_hz)
         return self._link.max_ticks if self._link else None
-
-    def _blocked_reason(self, finishing: bool) -> str:
-        reason = self._link.blocked_reason(finishing) if self._link else ""
-        return reason or ("" if finishing else self._inference_trouble())
-
-    def _inference_trouble(self) -> str:
-        source = self._actor.policy_stack.base.source if self._actor and self._actor.policy_stack else None
-        return source.blocked_reason() if isinstance(source, InferenceClient) else ""
 
     @property
     def cut_short(self) -> bool:
@@ -253,7 +245,7 @@ class Session:
             device = replace(device, action=None)
         hand, showing = self._console.hand(time.monotonic()), self._episode.demonstration or self._leading > 0
         if self._steered:
-            self._steered.steer(_steering(hand, device))
+            self._steered.steer(steering(hand, device))
             hand, device = (
                 TeleopMessage(engaged=False),
                 TeleopInput(end_episode=device.end_episode, lost=device.lost),
@@ -355,18 +347,12 @@ class Session:
             return "The input was lost during a takeover. Take over again, or resume"
         if driven:
             return ""
-        return "Waiting for you to drive" if expected else self._inference_trouble()
+        return "Waiting for you to drive" if expected else inference_trouble(self._actor)
 
     def _prompt(self) -> str:
-        if self._console.picture:
-            return "The policy had trouble here. Drive the robot to this moment, then let go"
-        if self._leading:
-            return f"Drive the first {self._leading / self._console.rate_hz:.1f} s, then let go"
-        if self._episode.guide:
-            return "The robot puts the scene back"
-        if self._episode.test:
-            return "A test: let the policy try alone, and take over only to prevent harm"
-        return "Demonstrate the task, then give your verdict" if self._episode.demonstration else ""
+        return episode_prompt(
+            self._episode, bool(self._console.picture), self._leading / self._console.rate_hz
+        )
 
     def _wait(self, until: Callable[[], bool] = lambda: False) -> None:
         """For the operator, with live cameras. The robot gets no command; its last was a hold."""
@@ -421,11 +407,3 @@ class Session:
 
     def _show(self, **changes: Any) -> None:
         self._console.status = msgspec.structs.replace(self._console.status, **changes)
-
-
-def _steering(hand: TeleopMessage, device: TeleopInput) -> Sequence[float] | None:
-    """A lost hand asks a walking robot to stand. Holding its joints in mid-stride would topple it."""
-    if hand.lost or device.lost:
-        return 0.0, 0.0, 0.0
-    axes = hand.axes if hand.engaged else device.axes
-    return None if axes is None else [*axes, 0.0, 0.0, 0.0][:3]
