@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
@@ -13,6 +14,7 @@ from zmq.utils.monitor import recv_monitor_message
 
 from robot_rl.core.errors import InputError, LinkError
 from robot_rl.core.limits import MAX_MESSAGE_BYTES
+from robot_rl.core.threads import step_aside
 from robot_rl.transport.addresses import PRIVATE, require_address
 from robot_rl.transport.keys import Allowed, public_key, read_key
 from robot_rl.transport.messages import Join, Message, Refusal, Stalled, decode, encode
@@ -43,6 +45,17 @@ def _open(context: zmq.Context[zmq.Socket[bytes]], kind: int) -> zmq.Socket[byte
     socket.heartbeat_ivl = _HEARTBEAT_MS
     socket.heartbeat_timeout = socket.handshake_ivl = _DEAD_MS
     return socket
+
+
+def _client_context() -> zmq.Context[zmq.Socket[bytes]]:
+    """Its threads copy a message out once the sender's tick has ended, and do not cut into that.
+
+    They start with the first socket, and are scheduled like the thread that opens it.
+    """
+    context: zmq.Context[zmq.Socket[bytes]] = zmq.Context.instance()
+    with ThreadPoolExecutor(1, initializer=step_aside) as thread:
+        thread.submit(lambda: context.socket(zmq.PAIR).close()).result()
+    return context
 
 
 def ask_once(address: str, request: bytes, timeout: float, connecting: float) -> bytes:
@@ -226,7 +239,7 @@ class Client:
         self._socket.close()
 
     def _connect(self) -> None:
-        context: zmq.Context = zmq.Context.instance()
+        context = _client_context()
         events = f"inproc://robot-rl-monitor-{next(_monitors)}"
         self._socket = socket = _open(context, zmq.DEALER)
         self._established = self._rebuffed = self._broken = False

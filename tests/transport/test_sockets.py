@@ -1,4 +1,7 @@
+import os
 import pickle  # noqa: TID251
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -63,3 +66,18 @@ def test_a_port_in_use_is_named(server):
 def test_without_keys_only_loopback_passes(address):
     with pytest.raises(InputError):
         require_address(address, "")
+
+
+def test_the_threads_that_send_for_a_client_do_not_preempt_its_caller():
+    program = """
+import os, time
+from robot_rl.transport.sockets import Client
+before = set(os.listdir("/proc/self/task"))
+client = Client("ipc:///nonexistent/socket", "learner", 1)
+time.sleep(0.2)  # For the thread that started them to end.
+threads = set(os.listdir("/proc/self/task")) - before
+print(os.sched_getscheduler(0), *{os.sched_getscheduler(int(each)) for each in threads})
+client.close()
+"""
+    said = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
+    assert said.split() == [str(os.sched_getscheduler(0)), str(os.SCHED_BATCH)]
