@@ -10,10 +10,17 @@ from robot_rl.policies.encoders.keypoints import convolution, spatial_softmax
 from robot_rl.policies.encoders.language import BUCKETS, hashed
 from robot_rl.policies.layers import mlp
 from robot_rl.policies.normaliser import square_frames
-from robot_rl.policies.parts import FREE, HIDDEN, LANGUAGE, FittedConfig
+from robot_rl.policies.parts import (
+    FITTED_CHANNELS,
+    FITTED_CONVOLUTIONS,
+    FREE,
+    FUTURE_HIDDEN,
+    FUTURE_S,
+    HIDDEN,
+    LANGUAGE,
+    FittedConfig,
+)
 from robot_rl.policies.units import Units
-
-_CHANNELS = 16
 
 
 class FittedEncoder(nn.Module):
@@ -36,6 +43,7 @@ class FittedEncoder(nn.Module):
         self.readout = nn.Linear(config.features, len(spec.state) + 2)
         self.locate = mlp(points + state, HIDDEN, HIDDEN, 2 * actions + FREE)
         self.head = mlp(self.summary_size, HIDDEN, HIDDEN, actions)
+        self.future = mlp(self.summary_size, FUTURE_HIDDEN, (len(FUTURE_S) - 1) * actions)
         self.drives, self.fits = nn.Buffer(torch.tensor(False)), nn.Buffer(torch.tensor(0))
         self.eval()
 
@@ -81,12 +89,10 @@ class _Camera(nn.Module):
 
     def __init__(self, keypoints: int) -> None:
         super().__init__()
-        self.see = nn.Sequential(
-            convolution(3, 16, 4, stride=2), convolution(16, 32, 4, stride=2), convolution(32, _CHANNELS, 3)
-        )
-        self.queries = nn.Linear(LANGUAGE, keypoints * _CHANNELS)
+        self.see = nn.Sequential(*(convolution(*shape) for shape in FITTED_CONVOLUTIONS))
+        self.queries = nn.Linear(LANGUAGE, keypoints * FITTED_CHANNELS)
 
     def forward(self, pictures: torch.Tensor, language: torch.Tensor) -> torch.Tensor:
         seen = self.see((pictures - 128.0).permute(0, 3, 1, 2))
-        maps = self.queries(language).unflatten(1, (-1, _CHANNELS)) @ seen.flatten(2)
+        maps = self.queries(language).unflatten(1, (-1, FITTED_CHANNELS)) @ seen.flatten(2)
         return spatial_softmax(maps.unflatten(2, seen.shape[2:]))

@@ -14,7 +14,11 @@ from robot_rl.policies.fast_path.resnet import RESNET_KIND, ResNetConfig, ResNet
 from robot_rl.policies.normaliser import square_frames
 from robot_rl.policies.parts import (
     FITTED,
+    FITTED_CHANNELS,
+    FITTED_CONVOLUTIONS,
     FREE,
+    FUTURE_HIDDEN,
+    FUTURE_S,
     HIDDEN,
     LANGUAGE,
     FittedConfig,
@@ -80,21 +84,25 @@ class NumpyFittedEncoder:
         self.size, self.summary_size = config.features + points, 2 * actions + FREE + state
         with building(weights, len(spec.cameras)) as build:
             self._language = build.linear("language", 2 * BUCKETS, LANGUAGE)
-            shapes = (3, 16, 4, 2), (16, 32, 4, 2), (32, 16, 3, 1)
-            self._see = chain(*(_block(build, f"see.{i}", *shape) for i, shape in enumerate(shapes)))
-            self._queries = build.linear(f"{_CAMERA}.queries", LANGUAGE, config.keypoints * 16)
+            self._see = chain(
+                *(_block(build, f"see.{i}", *shape) for i, shape in enumerate(FITTED_CONVOLUTIONS))
+            )
+            self._queries = build.linear(f"{_CAMERA}.queries", LANGUAGE, config.keypoints * FITTED_CHANNELS)
             self._fuse = build.mlp("fuse", points, HIDDEN, config.features)
             self._locate = build.mlp("locate", points + state, HIDDEN, HIDDEN, 2 * actions + FREE)
             self._head = build.mlp("head", self.summary_size, HIDDEN, HIDDEN, actions)
             self.drives = bool(build.take("drives"))
             for name, array in self.units.arrays().items():
                 array[:] = build.take(name, len(array))
-            build.linear("readout", config.features, state + 2)  # Only training reads these two.
+            build.linear("readout", config.features, state + 2)  # Only training reads these three.
+            build.mlp("future", self.summary_size, FUTURE_HIDDEN, (len(FUTURE_S) - 1) * actions)
             build.take("fits")
 
     def encode(self, images: Images, instruction: str) -> Array:
         frames = square_frames(self.spec, images, self.config.pixels)
-        queries = self._queries(self._language(hashed(instruction))).reshape(len(frames), 1, -1, 16)
+        queries = self._queries(self._language(hashed(instruction))).reshape(
+            len(frames), 1, -1, FITTED_CHANNELS
+        )
         return _features(self._see(frames.astype(np.float32) - 128) @ queries.swapaxes(2, 3), self._fuse)
 
     def read(self, features: Array, state: Array) -> tuple[Array, Array]:

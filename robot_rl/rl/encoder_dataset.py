@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from robot_rl.core.records import STUCK, usual_length
 from robot_rl.core.types import Array
 from robot_rl.data.pictures import PictureFile
 from robot_rl.policies.encoders.fitted import FittedEncoder
 from robot_rl.policies.encoders.language import hashed
+from robot_rl.policies.parts import FUTURE_S
 from robot_rl.policies.units import Units
 from robot_rl.reward_models.training.targets import DONE_S
 
@@ -17,6 +20,8 @@ _AT_A_TIME = 64
 _SHARES = {"imitated": 26, "succeeded": 3, "finished": 2, "failed": 3}
 """How a batch is drawn. Within a kind every tick counts the same, so hard layouts, which take longer, count
 for more."""
+_STALL_S, _STALL_SPEED, _STALL_WEIGHT = 0.3, 0.06, 0.04
+"""A robot has stalled if it stays under this share of a fast tick's speed for so long."""
 
 
 @dataclass(frozen=True)
@@ -58,8 +63,8 @@ class EncoderDataset:
     """The ticks of some episodes with their labels, to draw batches from."""
 
     def __init__(self, episodes: Sequence[EncoderEpisode], units: Units, rate_hz: float) -> None:
-        self._episodes, done = episodes, max(1, round(DONE_S * rate_hz))
-        labels = [_labels(episode, units, done) for episode in episodes]
+        self._episodes = episodes
+        labels = [_labels(episode, units, rate_hz) for episode in episodes]
         self._columns = {name: np.concatenate([each[name] for each in labels]) for name in labels[0]}
         self._where = np.concatenate(
             [np.c_[np.full(len(e.ticks), i), e.ticks] for i, e in enumerate(episodes)]
@@ -67,6 +72,7 @@ class EncoderDataset:
         self._chance = np.zeros(len(self._where))
         usual = usual_length([len(e.ticks) for e in episodes if e.demonstration and e.success])
         seen = self._columns.pop("seen") * np.concatenate([_weights(e, usual) for e in episodes])
+        seen = seen * np.where(self._columns.pop("stalled"), _STALL_WEIGHT, 1)
         for name, share in _SHARES.items():
             weights = seen * self._columns[name]
             self._chance += share * weights / (weights.sum() or 1)
@@ -97,15 +103,32 @@ def _weights(episode: EncoderEpisode, usual: int) -> Array:
     return np.full(ticks, min(1, STUCK * usual / ticks) ** 2 if episode.demonstration else 1.0)
 
 
-def _labels(episode: EncoderEpisode, units: Units, done: int) -> dict[str, Array]:
+def _stalled(episode: EncoderEpisode, units: Units, rate_hz: float) -> Array:
+    """The ticks whose action got the robot nowhere, whoever chose it. A policy that imitates them stays put.
+
+    They count for little and not for nothing, since a wait or a slow push may be a part of the task.
+    """
+    span, stalled = max(1, round(_STALL_S * rate_hz)), np.zeros(len(episode.state), bool)
+    if len(stalled) > span:
+        poses = episode.state[:, units.measured] / np.where(units.switch, units.step / 2, units.step)
+        travel = np.ptp(sliding_window_view(poses, span + 1, axis=0), axis=2).max(axis=1)
+        stalled[:-span] = travel < _STALL_SPEED * span
+    return stalled
+
+
+def _labels(episode: EncoderEpisode, units: Units, rate_hz: float) -> dict[str, Array]:
+    done, sides = max(1, round(DONE_S * rate_hz)), units.sides(episode.state, episode.action)
     ticks, state = np.arange(len(episode.state)), units.state(episode.state)
     action, success = units.action(episode.state, episode.action), np.full(len(ticks), episode.success)
     position, finished = state[:, units.measured], success & (ticks >= len(ticks) - done)
-    event = _next_event(units.sides(episode.state, episode.action), done)
+    event = _next_event(sides, done)
     return {
         "state": state,
         "seen": np.where(episode.withheld, False, np.ones(len(ticks), bool)),
         "action": action,
+        "future": _future(action, units.switch, rate_hz),
+        "sides": sides,
+        "stalled": _stalled(episode, units, rate_hz),
         "imitated": episode.imitated(),
         "succeeded": success,
         "failed": ~success,
@@ -113,6 +136,15 @@ def _labels(episode: EncoderEpisode, units: Units, done: int) -> dict[str, Array
         "finished": finished,
         "progress": ticks / len(ticks),
     }
+
+
+def _future(action: Array, switch: Array, rate_hz: float) -> Array:
+    """The mean action between each two times of `FUTURE_S`. From its last tick on, the robot is held."""
+    ticks, edges = len(action), np.rint(np.multiply(FUTURE_S, rate_hz)).astype(int)
+    edges = np.maximum(edges, 1 + np.arange(len(edges)))
+    held = np.tile(action[-1] * switch, (edges[-1], 1))
+    totals = np.vstack([0 * action[:1], action[:-1], held]).cumsum(axis=0)
+    return np.hstack([(totals[b : b + ticks] - totals[a : a + ticks]) / (b - a) for a, b in pairwise(edges)])
 
 
 def _next_event(switches: Array, settle: int) -> Array:
