@@ -100,9 +100,8 @@ class NumpyFittedEncoder:
 
     def encode(self, images: Images, instruction: str) -> Array:
         frames = square_frames(self.spec, images, self.config.pixels)
-        queries = self._queries(self._language(hashed(instruction))).reshape(
-            len(frames), 1, -1, FITTED_CHANNELS
-        )
+        language = self._language(hashed(instruction))
+        queries = self._queries(language).reshape(len(frames), 1, -1, FITTED_CHANNELS)
         return _features(self._see(frames.astype(np.float32) - 128) @ queries.swapaxes(2, 3), self._fuse)
 
     def read(self, features: Array, state: Array) -> tuple[Array, Array]:

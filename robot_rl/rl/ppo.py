@@ -156,7 +156,6 @@ class Ppo:
     def _update_policy(
         self, samples: Samples, advantages: Tensor, generator: torch.Generator
     ) -> dict[str, float]:
-        samples = {key: values for key, values in samples.items() if key != "frames"}  # They are the hints'.
         advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
         first, target = self._log_likelihoods(samples), self._config.kl
         stale = (first - to_device(samples["log_likelihood"], self._device)).exp()
