@@ -2,21 +2,13 @@ import numpy as np
 import pytest
 import torch
 
-from robot_rl.core.spec import ActionChannel, Camera, RobotSpec, StateChannel
 from robot_rl.policies.encoders.keypoints import KeypointEncoder
 from robot_rl.policies.layers import weights_of
 from robot_rl.policies.parts import KeypointConfig
 from robot_rl.rl.hint_loss import HintLoss
+from tests.fakes import SPEC
 
 ROWS = 16
-SPEC = RobotSpec(
-    "slider",
-    10.0,
-    "world",
-    (StateChannel("x", "m", -1, 1),),
-    (ActionChannel("dx", "m", -0.1, 0.1, "delta", "x"),),
-    (Camera("front", 16, 16),),
-)
 
 
 @pytest.fixture
