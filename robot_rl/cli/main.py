@@ -28,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     try:
         arguments, overrides = parse(argv)
-        with ending_in_order(), redirect_stdout(sys.stderr), showing_result():
+        with ending_in_order(insist=True), redirect_stdout(sys.stderr), showing_result():
             # These imports take seconds, so only once the arguments are sound.
             if arguments.command.startswith("data "):
                 from robot_rl.cli.data import run

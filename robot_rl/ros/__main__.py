@@ -19,7 +19,7 @@ def main(name: str) -> int:
     try:
         if name not in NODES:
             raise unknown("node", name, NODES)
-        with ending_in_order(), closing(Node(name)) as node:
+        with ending_in_order(insist=True), closing(Node(name)) as node:
             importlib.import_module(f"robot_rl.ros.{name}").run(node)
     except EXPECTED as error:
         return report(error)

@@ -3,11 +3,13 @@
 import errno
 import os
 import signal
-from contextlib import closing
+import time
+from contextlib import closing, suppress
 from typing import ClassVar
 
 import pytest
 
+from robot_rl.cli.main import main
 from robot_rl.core.types import TeleopInput
 from robot_rl.data import write_queue
 from robot_rl.data.store import EpisodeStore
@@ -48,6 +50,27 @@ class Operator:
         self.robot.notes.append("let go")
 
 
+class Swallowing(Operator):
+    def poll(self, observation):
+        if len(self.robot.commands) == 3:
+            self.swallow()
+            time.sleep(10)
+        return super().poll(observation)
+
+    def swallow(self):
+        with suppress(BaseException):
+            signal.raise_signal(signal.SIGINT)
+
+
+class Finalising(Swallowing):
+    class Garbage:
+        def __del__(self):
+            signal.raise_signal(signal.SIGINT)
+
+    def swallow(self):
+        self.Garbage()
+
+
 @pytest.fixture
 def cell(tmp_path, monkeypatch):
     monkeypatch.setattr(Noted, "notes", [])
@@ -68,6 +91,13 @@ def test_every_signal_ends_on_a_hold_and_closes_the_robot(number, cell, tmp_path
         record(load_recipe(cell, {"teleop.options.signal": int(number)}), 1, tmp_path / "run")
     assert Noted.notes == [0.25, 0.25, 0.25, 0, "let go", "closed"]
     assert signal.signal(number, before) == signal.SIG_DFL
+
+
+@pytest.mark.parametrize("operator", ["Swallowing", "Finalising"])
+def test_a_swallowed_interrupt_still_ends_a_command(operator, cell, tmp_path):
+    cell.write_text(cell.read_text().replace(":Operator", f":{operator}"))
+    assert main(["record", str(cell), "--episodes", "1", "--out", str(tmp_path / "run")]) == 130
+    assert Noted.notes == [0.25, 0.25, 0.25, 0, "let go", "closed"]
 
 
 def test_a_full_disk_pauses_a_recording_and_loses_nothing(cell, tmp_path, monkeypatch, caplog):
