@@ -19,8 +19,9 @@ from robot_rl.policies.parts import FITTED, ResidualConfig
 
 FROZEN_NOISE = 0.2
 """The usual deviation of exploration on a frozen encoder, where an action spans -1..1."""
-RESIDUAL, NOISE = 0.4, 0.015
-"""On a fitted one, the residual's reach and that deviation, where 1 is a fast tick of the demonstrations."""
+RESIDUAL, NOISE, MOST_NOISE = 0.4, 0.015, 0.08
+"""On a fitted one, the residual's reach, and that deviation with no need to explore and with the most.
+Here 1 is a fast tick of the demonstrations."""
 _NOISE_LASTS_S = 0.6
 """Noise that is drawn anew for each tick cancels itself before the robot has moved."""
 
@@ -68,7 +69,9 @@ class ResidualController:
         """What to add to the `base` action. Both have shape (actions,), in the robot's units."""
         return self.normaliser.change(self.policy(self.observe(features, state, base)))
 
-    def noise(self, deviation: Sequence[float] | None, rng: np.random.Generator) -> Iterator[Array]:
+    def noise(
+        self, deviation: Sequence[float] | None, rng: np.random.Generator, need: float = 0.0
+    ) -> Iterator[Array]:
         """One episode's exploration, with each action's `deviation` in its own units, or else the usual."""
         while True:
             drawn = rng.standard_normal(self.policy.actions, np.float32)
@@ -86,9 +89,12 @@ class FittedController(ResidualController):
     encoder: NumpyFittedEncoder
 
     def observe(self, features: Array, state: Array, base: Array) -> Array:
-        summary, own = self.encoder.read(features, state)
-        action = own if self.encoder.drives else self.scaled(state, base)
-        return np.concatenate([summary, action], axis=-1, dtype=np.float32)
+        """The keypoints, the offsets to the next event and to the end, the state and the action."""
+        encoder, (summary, own) = self.encoder, self.encoder.read(features, state)
+        keypoints, offsets = features[..., encoder.config.features :], summary[..., : 2 * base.shape[-1]]
+        action = own if encoder.drives else self.scaled(state, base)
+        columns = keypoints, offsets, encoder.units.state(state), action
+        return np.concatenate(columns, axis=-1, dtype=np.float32)
 
     def scaled(self, state: Array, action: Array) -> Array:
         return self.encoder.units.action(state, action)
@@ -99,15 +105,20 @@ class FittedController(ResidualController):
         most = self.normaliser.change(np.full(len(base), self.encoder.config.reach, np.float32))
         return (command - base).clip(-most, most)
 
-    def noise(self, deviation: Sequence[float] | None, rng: np.random.Generator) -> Iterator[Array]:
-        """By default an Ornstein-Uhlenbeck process: x ← k x + √(1 − k²) ε, with k = exp(−tick / 0.6 s)."""
+    def noise(
+        self, deviation: Sequence[float] | None, rng: np.random.Generator, need: float = 0.0
+    ) -> Iterator[Array]:
+        """By default an Ornstein-Uhlenbeck process: x ← k x + √(1 − k²) ε, with k = exp(−tick / 0.6 s).
+
+        Its size grows with the `need` to explore, which is from 0 to 1.
+        """
         if deviation is not None:
             yield from super().noise(deviation, rng)
         kept, step = np.exp(-1 / (_NOISE_LASTS_S * self.encoder.spec.rate_hz)), self.encoder.units.step
-        drift = np.zeros(len(step))
+        drift, size = np.zeros(len(step)), NOISE + need * (MOST_NOISE - NOISE)
         while True:
             drift = kept * drift + (1 - kept**2) ** 0.5 * rng.standard_normal(len(step))
-            yield (NOISE * step * drift).astype(np.float32)
+            yield (size * step * drift).astype(np.float32)
 
 
 def load_controller(bundle: Bundle, fresh: ResidualConfig) -> ResidualController:
@@ -118,7 +129,8 @@ def load_controller(bundle: Bundle, fresh: ResidualConfig) -> ResidualController
     if FITTED in bundle.parts:
         fitted = load_fitted_encoder(bundle)
         config = config if stored else ResidualConfig(fresh.hidden, RESIDUAL)
-        policy = NumpyResidual(config, fitted.summary_size + actions, actions)
+        keypoints = fitted.size - fitted.config.features
+        policy = NumpyResidual(config, keypoints + len(bundle.spec.state) + 3 * actions, actions)
         controller = FittedController(fitted, bundle.parts[FITTED].version, policy, normaliser)
     else:
         encoder = load_encoder(bundle)

@@ -66,6 +66,7 @@ class Episode:
     stop: Callable[[], bool] = lambda: False
     """Asked once a tick whether to cut the episode short."""
     explore: bool = False
+    need_to_explore: float = 0.0
     supervisor: Supervisor | None = None
     roll_in: Sequence[Array] = ()
     """Commands that are sent first, to bring back a state of an earlier episode. A takeover ends them."""

@@ -142,7 +142,7 @@ class Actor:
         """Who drove how often, whether the learned done ended it or the operator did, and the last state."""
         sink, rng, policy_stack = episode.sink, np.random.default_rng([episode.seed, 2]), self.policy_stack
         noise = (
-            policy_stack.controller.noise(policy_stack.limits.noise, rng)
+            policy_stack.controller.noise(policy_stack.limits.noise, rng, episode.need_to_explore)
             if policy_stack and episode.explore
             else repeat(np.float32(0))
         )

@@ -39,7 +39,7 @@ class _Interrupt:
         return error
 
     def _dropped(self) -> None:
-        if signal.getsignal(signal.SIGINT) is self:  # So the job goes on.
+        if isinstance(signal.getsignal(signal.SIGINT), _Interrupt):  # So the job goes on.
             self._raised_at = -_GRACE_S
             # Not at once, since this is a finaliser too.
             Timer(_AGAIN_S, signal.pthread_kill, (main_thread().ident, signal.SIGINT)).start()

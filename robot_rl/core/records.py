@@ -14,6 +14,7 @@ _LONG_RECORD, _GOOD_RECORD = 4, 0.9
 _DONE_WINDOW = 50
 _LEAST_RECORD, _LEAST_RECALL = 5, 0.7
 """For unattended practice, whatever `done.record` is."""
+_EXPLORATION_WINDOW, _UNAIDED_FAILURES = 20, 5
 STUCK = 2.0
 """An episode that takes over this many times the usual demonstration was stuck for a part of it."""
 
@@ -48,6 +49,16 @@ def worse_than_start(outcomes: Sequence[Outcome]) -> bool:
         return False
     start, latest = tests
     return sum(latest) / len(latest) < sum(start) / len(start)
+
+
+def need_to_explore(outcomes: Iterable[Outcome]) -> float:
+    """From 0 to 1, as the last episodes' failures with no takeover come to outnumber those with a takeover.
+
+    A correction shows a better action, and noise only gets in its way. Without one, only trying can.
+    """
+    attempts = [o for o in outcomes if o.counts and o.verdict is not None and not (o.demonstration or o.test)]
+    excess = sum(-1 if o.human_ticks else not o.verdict for o in attempts[-_EXPLORATION_WINDOW:])
+    return min(1.0, max(0.0, excess / _UNAIDED_FAILURES))
 
 
 def done_has_earned_trust(outcomes: Iterable[Outcome], record: int) -> bool:

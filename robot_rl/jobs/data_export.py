@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
-import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -18,10 +17,10 @@ from robot_rl.data.overview import Overview, cause_of, first_cause, overview
 from robot_rl.data.run import RunFolder
 from robot_rl.data.run_episodes import RunEpisode, read_run
 from robot_rl.hardware.lerobot_robot import LeRobotRobot
-from robot_rl.recipes.loader import load_recipe
 from robot_rl.recipes.schema import Recipe
 from robot_rl.reporting.terminal import progress
 from robot_rl.reward_models.shaping import shaped_return
+from robot_rl.runtime.runs import recipe_as_run
 
 _log = logging.getLogger(__name__)
 _FLAGS = dict.fromkeys((INTERVENTION, DEMONSTRATION, JUDGED, SUCCESS), "bool")
@@ -32,9 +31,7 @@ def export_run(folder: Path, out: Path) -> Overview:
     """Episodes that cannot be exported are named in the result, and the others are written."""
     source = RunFolder(folder.resolve())
     run = read_run(source)
-    recipe, broken, exported = load_recipe(source.recipe), dict(run.broken), []
-    if source.defaults.exists():
-        recipe = recipe.filled(msgspec.json.decode(source.defaults.read_bytes()))
+    recipe, broken, exported = recipe_as_run(source), dict(run.broken), []
     labelled = any(episode.labels() for episode in run.episodes)
     if run.episodes and not labelled:
         _log.warning("no reward model has labelled this run, so the export lacks %s", ", ".join(_LABELS))

@@ -46,6 +46,8 @@ class Refit:
     losses: dict[str, float]
     anew: bool = False
     """Its features have nothing in common with those before."""
+    settling: int = 0
+    """Updates that bring the critics and the residual onto its features before an actor gets them."""
 
 
 @dataclass
@@ -191,7 +193,7 @@ class EncoderFitter:
             _log.info("The imitation head now chooses the actions in place of the base policy")
             encoder.drives.fill_(True)
         features = {key: _features(encoder, e.pictures, e.instruction) for key, e in examples.items()}
-        return Refit(encoder, features, losses, anew)
+        return Refit(encoder, features, losses, anew, steps if current.fits else 0)
 
 
 def _features(encoder: FittedEncoder, pictures: Array | PictureFile, instruction: str) -> Array:

@@ -11,7 +11,7 @@ from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Outcome, Tick
 from robot_rl.learner.embedding import EpisodeKey
 from robot_rl.learner.rows import Rows
-from robot_rl.policies.fast_path.controller import ResidualController
+from robot_rl.policies.fast_path.controller import FittedController, ResidualController
 from robot_rl.policies.units import Units
 from robot_rl.rl.replay import ReplayBuffer
 
@@ -44,7 +44,9 @@ class EpisodeBuffer:
         self.episodes: dict[EpisodeKey, _Episode] = {}
         self.retired: dict[EpisodeKey, int] = {}
         """The lengths of those that are only in the store."""
-        self.replay = ReplayBuffer(controller.policy.inputs, controller.policy.actions, seed)
+        # On a frozen encoder the residual clones the operator's half of a batch, so that stays theirs.
+        policy, fitted = controller.policy, isinstance(controller, FittedController)
+        self.replay = ReplayBuffer(policy.inputs, policy.actions, seed, own_successes=fitted)
         self._shown: dict[EpisodeKey, int] = {}
         self._practice = 0
 

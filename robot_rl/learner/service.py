@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from robot_rl.core.errors import InputError
-from robot_rl.core.records import done_has_earned_trust
+from robot_rl.core.records import done_has_earned_trust, need_to_explore
 from robot_rl.core.types import Array, Assessment, Outcome, Tick
 from robot_rl.data.bundle import Bundle
 from robot_rl.data.defaults import Defaults
@@ -42,8 +42,6 @@ _MOST_MADE_UP = 3000
 """Lost updates that a resumed learner makes again. A lockstep actor waits for them."""
 _FRESH = 50
 """Ticks between APRL's looks at whether the world has changed."""
-_SETTLING = 100
-"""Updates that bring the critics and the residual onto a new encoder's features before an actor gets them."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -278,7 +276,8 @@ class Learner:
             held, first = (self.publisher.weights(), self.publisher.encoder), not self._refitter.ready
             if refit := self._refitter.adopt():
                 self._metrics.add("learner", refit.losses, self.registry.episodes)
-                self.publisher.held, self._settling = held, _SETTLING
+                self.publisher.held, self._settling = held, refit.settling
+                self.agent.restart_average()
                 if refit.anew:
                     self._refitting.excuse()
             if first and self._refitter.ready:
@@ -339,6 +338,8 @@ class Learner:
         self.buffer.conclude(outcome)
         self.registry.conclude(outcome)
         self._trusted = done_has_earned_trust(self.registry.latest(), self._reward.record)
+        # Only here, and so not offline, where no episode would show the critics their mistakes.
+        self.agent.loosen(need_to_explore(self.buffer.outcomes))
         if (key := (outcome.actor, outcome.episode)) in self.buffer.episodes and self._labeller:
             self.writes.write(self._store.set_labels, self._labeller.label(key))
         return key

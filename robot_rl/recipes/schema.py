@@ -38,7 +38,7 @@ AUTO_KEYS = (
     *("actor.max_ticks", "actor.exploration", "residual.scale", "done.frames", "practice.refit_every"),
     *("learner.gamma", "learner.return_steps", "learner.updates_per_tick", "learner.warm_up_updates"),
     *("learner.policy_rate", "learner.cloning", "learner.self_imitation", "learner.restraint"),
-    *("learner.input_noise", "finetune.steps", "lerobot.encoder"),
+    *("learner.input_noise", "learner.target_noise", "practice.shaping", "finetune.steps", "lerobot.encoder"),
 )
 """A run works these out unless they are given. Their fields' defaults hold where it has nothing to go by."""
 

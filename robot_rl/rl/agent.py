@@ -21,7 +21,7 @@ from robot_rl.rl.replay import Batch
 from robot_rl.rl.targets import td_target
 
 _AVERAGED_SHARE, _LONGEST_AVERAGE = 1 / 8, 2000
-"""The running average spans this share of the policy's updates so far, and at most so many."""
+"""The running average spans this share of the policy's updates on these features, and at most so many."""
 _DYNAMICS_EVERY = 4
 _OVERSHOOT_WEIGHT = 0.1
 
@@ -33,12 +33,19 @@ class Agent(nn.Module):
     The networks move to `device`, `policy` too, and the counters stay on the CPU.
     """
 
-    def __init__(self, policy: ResidualPolicy, config: LearnerConfig, device: torch.device = CPU) -> None:
+    def __init__(
+        self,
+        policy: ResidualPolicy,
+        config: LearnerConfig,
+        device: torch.device = CPU,
+        least_restraint: float | None = None,
+    ) -> None:
         super().__init__()
         self.policy, self._config, self.device = policy.to(device), config, device
         self.online = deepcopy(policy)
         self.critics = Critics(config.critics, policy.inputs + policy.actions, config.hidden).to(device)
         self.targets = deepcopy(self.critics).requires_grad_(False)
+        self.restraint, self._least_restraint, self._averaged_from = config.restraint, least_restraint, 0
         self.register_buffer("_updates", torch.zeros((), dtype=torch.int64))
         self.limit = (
             GrowingLimit(config.limit, policy.inputs, policy.actions, device)
@@ -77,6 +84,15 @@ class Agent(nn.Module):
         if "restraint_loss" in metrics:
             metrics["residual_size"] = metrics["restraint_loss"] ** 0.5
         return metrics | ({"limit": self.limit.size} if self.limit else {})
+
+    def loosen(self, need: float) -> None:
+        """As the `need` to explore goes from 0 to 1, the restraint falls geometrically to its least."""
+        if self._least_restraint is not None:
+            self.restraint = self._config.restraint ** (1 - need) * self._least_restraint**need
+
+    def restart_average(self) -> None:
+        """For new features. The weights so far were right for the old ones."""
+        self._averaged_from = self.policy.version
 
     def export_critics(self) -> Part:
         """The critics, for a bundle to hand on."""
@@ -146,7 +162,7 @@ class Agent(nn.Module):
                 losses.self_imitation_loss(action, executed, batch.self_imitation_mask),
             ),
             "caution": (config.caution, losses.caution_loss(action, executed)),
-            "restraint": (config.restraint, losses.restraint_loss(residual)),
+            "restraint": (self.restraint, losses.restraint_loss(residual)),
             "steadiness": (config.steadiness, losses.steadiness_loss(residual)),
             "overshoot": (_OVERSHOOT_WEIGHT, losses.overshoot_loss(action)),
         }
@@ -156,7 +172,7 @@ class Agent(nn.Module):
             "policy", torch.stack([weight * term for weight, term in terms.values() if weight]).sum()
         )
         self.policy.version += 1
-        span = min(_AVERAGED_SHARE * self.policy.version, _LONGEST_AVERAGE)
+        span = min(_AVERAGED_SHARE * (self.policy.version - self._averaged_from), _LONGEST_AVERAGE)
         polyak_update(self.policy, self.online, min(config.target_rate, 1 / span))
         return {f"{name}_loss": term.detach() for name, (_, term) in terms.items()}
 

@@ -44,8 +44,9 @@ class _Pool:
 class ReplayBuffer:
     """A row is one observation and the action taken there. Each links to the next of its episode."""
 
-    def __init__(self, inputs: int, actions: int, seed: int) -> None:
-        self._rng = np.random.default_rng(seed)
+    def __init__(self, inputs: int, actions: int, seed: int, own_successes: bool = False) -> None:
+        """With `own_successes`, what the policy did to succeed is drawn as often as what a person did."""
+        self._rng, self._own_successes = np.random.default_rng(seed), own_successes
         row = [
             ("observed", np.float32, inputs),
             ("action", np.float32, actions),
@@ -136,10 +137,13 @@ class ReplayBuffer:
         """These rows of one episode led to success. Those after the last takeover are worth imitating."""
         helped_later = self._rows["human"][rows][::-1].cumsum()[::-1] > 0
         self._rows["self_imitation_mask"][rows] = ~helped_later
+        if self._own_successes:
+            self._pools = None
 
     def reconsider(self, rows: Array, excluded: bool) -> None:
         """Take back any credit from these rows, and say whether they may be drawn."""
-        if (self._rows["excluded"][rows] != excluded).any():
+        credited = self._own_successes and self._rows["self_imitation_mask"][rows].any()
+        if credited or (self._rows["excluded"][rows] != excluded).any():
             self._pools = None
         self._rows["self_imitation_mask"][rows], self._rows["excluded"][rows] = False, excluded
 
@@ -205,9 +209,10 @@ class ReplayBuffer:
         )
 
     def _drawable(self, index: Array) -> tuple[Array, Array]:
-        """Which of these rows are a person's, and which are practice."""
+        """Which of these rows show how the task is done, and which are practice."""
         index = index[self._leads_on(index) & ~self._rows["excluded"][index]]
-        return index[self._rows["human"][index]], index[~self._rows["demonstration"][index]]
+        shown = self._rows["human"][index] | self._own_successes & self._rows["self_imitation_mask"][index]
+        return index[shown], index[~self._rows["demonstration"][index]]
 
     def _filled(self) -> list[Array]:
         if self._pools is None:

@@ -23,15 +23,19 @@ _POSITION_STEPS, _DELTA_STEPS = 0.2, 4.0
 """On a frozen encoder, `residual.scale` and `actor.exploration` by default count so many steps as 1."""
 _WITH_A_FITTED_ENCODER = {
     "practice.refit_every": 5,
+    "practice.shaping": 0.0,
     "learner.updates_per_tick": 1,
-    "learner.warm_up_updates": 2000,
-    "learner.policy_rate": 2e-4,
+    "learner.warm_up_updates": 3000,
+    "learner.policy_rate": 3e-4,
     "learner.cloning": 0.0,
     "learner.self_imitation": 0.0,
     "learner.restraint": 10.0,
-    "learner.input_noise": 0.03,
+    "learner.input_noise": 0.08,
+    "learner.target_noise": 0.0,
 }
 """The head imitates, so the residual only follows the critics: late, slowly and not far."""
+_LEAST_RESTRAINT = 0.3
+"""For each action, since the loss is their mean."""
 
 
 def from_spec(spec: RobotSpec) -> dict[str, Any]:
@@ -40,6 +44,11 @@ def from_spec(spec: RobotSpec) -> dict[str, Any]:
         "done.frames": int(np.clip(round(_DONE_S * spec.rate_hz), 1, 100)),
         "learner.return_steps": max(1, round(_RETURN_S * spec.rate_hz)),
     }
+
+
+def least_restraint(recipe: Recipe, spec: RobotSpec, fitted: bool) -> float | None:
+    """What `learner.restraint` falls to where nobody corrects. None if it stays as it is."""
+    return _LEAST_RESTRAINT * len(spec.action) if fitted and recipe.leaves("learner.restraint") else None
 
 
 def derive(

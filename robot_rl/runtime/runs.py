@@ -29,6 +29,12 @@ from robot_rl.reporting.terminal import progress
 from robot_rl.runtime.limits import keep_limits, with_lower_limits
 
 
+def recipe_as_run(run: RunFolder) -> Recipe:
+    """With the values that the run worked out."""
+    recipe = load_recipe(run.recipe)
+    return recipe.filled(msgspec.json.decode(run.defaults.read_bytes())) if run.defaults.exists() else recipe
+
+
 def resumed_recipe(run: RunFolder, recipe: Recipe) -> Recipe:
     """A run that goes on keeps its limits, and its values for the keys that `recipe` leaves to it."""
     if not (run.store.exists() and run.recipe.exists()):

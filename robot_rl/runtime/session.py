@@ -18,6 +18,7 @@ from robot_rl.console.state import Command, LearnerHealth, Status, TeleopMessage
 from robot_rl.console.takeover import Takeover, steering
 from robot_rl.core.errors import InputError, LinkError, Stopped
 from robot_rl.core.protocols import Simulated, Steered, Teleop
+from robot_rl.core.records import need_to_explore
 from robot_rl.core.types import Array, Observation, Outcome, TeleopInput
 from robot_rl.runtime.defaults import DEMONSTRATION_S, given_limits
 from robot_rl.runtime.prompts import episode_prompt
@@ -143,7 +144,9 @@ class Session:
                 actor.policy_stack = PolicyStack(
                     policy_stack.base, self._link.new_controller() or policy_stack.controller, limits
                 )
-            episode = replace(episode, max_ticks=episode.max_ticks or self._time_limit(episode))
+            need = need_to_explore(self.labels.outcomes.values())
+            limit = episode.max_ticks or self._time_limit(episode)
+            episode = replace(episode, max_ticks=limit, need_to_explore=need)
             outcome = actor.run(replace(episode, teleop=self, supervisor=self, sink=self._sink))
         except _Withdrawn:
             self._update(Event.EPISODE_WITHDRAWN)

@@ -15,8 +15,8 @@ from robot_rl.learner.episode_buffer import EpisodeBuffer
 from robot_rl.policies.fast_path.controller import ResidualController, load_controller
 from robot_rl.policies.layers import load_weights
 from robot_rl.policies.parts import FITTED
-from robot_rl.recipes.loader import load_recipe
 from robot_rl.rl.critics import Critics
+from robot_rl.runtime.runs import recipe_as_run
 
 type Assessor = Callable[[Tick, Images, float | None], dict[str, float]]
 """From an episode's next tick, its frames and its progress, to its `q` and the critics' `disagreement`."""
@@ -67,7 +67,7 @@ def load_stored_critics(run: RunFolder) -> StoredCritics:
     load_weights(critics, own)
     # A fitted encoder changes, and these critics read the one that was saved with them.
     name, source = (FITTED, saved) if FITTED in saved.parts else ("encoder", Bundle.load(run.bundle))
-    recipe = load_recipe(run.recipe)
+    recipe = recipe_as_run(run)
     controller = load_controller(Bundle(saved.spec, {name: source.parts[name]}), recipe.residual)
     return StoredCritics(
         updates, critics, controller, recipe.practice.shaping if "reward" in saved.parts else None

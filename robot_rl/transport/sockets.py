@@ -1,10 +1,12 @@
 """Typed messages over ZeroMQ: a server that many clients talk to."""
 
 import logging
+import os
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import cache
 from itertools import count
 from pathlib import Path
 
@@ -47,10 +49,12 @@ def _open(context: zmq.Context[zmq.Socket[bytes]], kind: int) -> zmq.Socket[byte
     return socket
 
 
-def _client_context() -> zmq.Context[zmq.Socket[bytes]]:
+@cache
+def _client_context(process: int) -> zmq.Context[zmq.Socket[bytes]]:
     """Its threads copy a message out once the sender's tick has ended, and do not cut into that.
 
-    They start with the first socket, and are scheduled like the thread that opens it.
+    They start with the first socket, and are scheduled like the thread that opens it. A forked
+    `process` has a context of its own.
     """
     context: zmq.Context[zmq.Socket[bytes]] = zmq.Context.instance()
     with ThreadPoolExecutor(1, initializer=step_aside) as thread:
@@ -60,7 +64,7 @@ def _client_context() -> zmq.Context[zmq.Socket[bytes]]:
 
 def ask_once(address: str, request: bytes, timeout: float, connecting: float) -> bytes:
     """Another program's REP server. The socket is new, so it can get no earlier request's late reply."""
-    with _open(zmq.Context.instance(), zmq.REQ) as socket:
+    with _open(_client_context(os.getpid()), zmq.REQ) as socket:
         socket.immediate, socket.sndtimeo = True, round(1000 * connecting)
         try:
             socket.connect(address)
@@ -239,7 +243,7 @@ class Client:
         self._socket.close()
 
     def _connect(self) -> None:
-        context = _client_context()
+        context = _client_context(os.getpid())
         events = f"inproc://robot-rl-monitor-{next(_monitors)}"
         self._socket = socket = _open(context, zmq.DEALER)
         self._established = self._rebuffed = self._broken = False

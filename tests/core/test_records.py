@@ -6,6 +6,7 @@ from robot_rl.core.records import (
     done_has_earned_trust,
     done_quality,
     missing_record,
+    need_to_explore,
     worse_than_start,
 )
 from robot_rl.core.types import Outcome
@@ -77,3 +78,23 @@ def test_to_judge_alone_the_done_must_be_right_and_find_most_successes(marks, mi
     found = missing_record(episodes(marks), 0)
     assert missing in found
     assert bool(found) == bool(missing)
+
+
+@pytest.mark.parametrize(
+    ("marks", "need"),
+    [
+        ("", 0),
+        ("+x+x", 0.4),
+        ("x" * 9, 1),
+        ("xxxhh", 0.2),
+        ("xhhh", 0),
+        ("tdq", 0),
+        ("x" * 9 + "+" * 19, 0.2),
+    ],
+)
+def test_failures_that_nobody_corrects_call_for_exploration(marks, need):
+    """x fails alone, h has help, t is a failed test, d is discarded, and q has no verdict."""
+    kinds = {"+": {"verdict": True}, "x": {}, "h": {"human_ticks": 2}, "t": {"test": "latest"}}
+    kinds |= {"d": {"discarded": True}, "q": {"verdict": None}}
+    failure = Outcome("robot", 0, False, 9, 0, False, False)
+    assert need_to_explore(replace(failure, **kinds[mark]) for mark in marks) == pytest.approx(need)

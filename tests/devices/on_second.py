@@ -76,8 +76,7 @@ def test_the_host_waits_once_for_an_update_and_never_for_a_step_of_the_encoder()
     assert few == more
 
 
-def test_the_recipes_device_runs_a_learner_whose_run_goes_on_on_the_cpu(tmp_path, monkeypatch):
-    monkeypatch.setattr("robot_rl.learner.service._SETTLING", 2)
+def test_the_recipes_device_runs_a_learner_whose_run_goes_on_on_the_cpu(tmp_path):
     slider_bundle().save(tmp_path / "start")
     changes = {"bundle": tmp_path / "start", "practice.demonstrations": 1, "practice.refit_every": 10}
     changes |= {"encoder.pixels": 16, "encoder.steps": 1, "reward.options.steps": 2}

@@ -104,3 +104,23 @@ def test_an_encoder_begins_anew_once_there_is_more_data(learner, monkeypatch):
     monkeypatch.setattr(encoder_fitter, "objection", lambda *_: "")
     likeness = np.corrcoef([first_layer(episode) for episode in (1, 2, 3)])
     assert (likeness[0, 1] < 0.5, likeness[1, 2] < 0.5) == (True, False)
+
+
+@pytest.mark.parametrize(("given", "after"), [({}, 0.6), ({"learner.restraint": 10.0}, 10.0)])
+def test_uncorrected_failures_free_the_residual_unless_its_restraint_is_given(recipe, tmp_path, given, after):
+    recipe = recipe.filled(given)
+    with open_learner(recipe, tmp_path / "run") as learner:
+        join(learner, recipe)
+        play(learner, 0, DEMONSTRATION, True)
+        assert learner.learner.agent.restraint == 10
+        for episode in range(1, 6):
+            fitted(learner)
+            play(learner, episode, [0, 10, 20], False)
+        assert learner.learner.agent.restraint == pytest.approx(after)
+
+
+def test_a_refit_is_published_after_as_many_updates_as_it_had_steps(learner):
+    before = learner.learner.updates
+    learner.learner.config = replace(learner.learner.config, updates_per_tick=0)
+    play(learner, 1, [0, 10, 20], False)
+    assert (fits(fitted(learner)), learner.learner.updates - before) == ([2], 3)

@@ -43,12 +43,13 @@ def test_a_joint_counts_from_its_setpoint_and_a_gripper_over_its_span():
 
 
 def test_exploration_is_sized_by_the_demonstrations_unless_it_is_given():
-    def deviation(given):
-        noise = controller(False).noise(given, np.random.default_rng(0))
+    def deviation(given, need=0.0):
+        noise = controller(False).noise(given, np.random.default_rng(0), need)
         return np.std([next(noise)[0] for _ in range(4000)])
 
     assert deviation(None) == pytest.approx(0.015, rel=0.2)
-    assert deviation([18, 0]) == pytest.approx(18, rel=0.2)
+    assert deviation(None, need=1) == pytest.approx(0.08, rel=0.2)
+    assert deviation([18, 0], need=1) == pytest.approx(18, rel=0.2)
 
 
 def test_a_wild_head_moves_no_faster_than_the_demonstrations_and_only_once_it_drives():

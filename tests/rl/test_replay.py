@@ -64,6 +64,21 @@ def test_half_of_a_batch_is_human_and_a_takeover_is_in_both_halves():
     assert (set(human.tolist()), set(practice.tolist())) == ({0, 1, 12}, {10, 11, 12})
 
 
+@pytest.mark.parametrize(("own_successes", "shown"), [(False, {0}), (True, {0, 10, 11})])
+def test_own_successes_may_join_the_operators_half_until_the_verdict_changes(own_successes, shown):
+    def first_half():
+        return set(replay.sample(400, ReturnConfig(1, GAMMA)).observed[:200, 0].tolist())
+
+    replay = ReplayBuffer(1, 1, 0, own_successes)
+    add(replay, "demonstration", [True] * 2, demonstration=True)
+    rows = add(replay, "won", [False] * 3, first=10)
+    assert first_half() == {0}
+    replay.credit(rows)
+    assert first_half() == shown
+    replay.reconsider(rows, excluded=False)
+    assert first_half() == {0}
+
+
 def test_interleaved_episodes_stay_apart_as_replay_grows():
     replay = ReplayBuffer(1, 1, 0)
     for step in range(1500):
