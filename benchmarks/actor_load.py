@@ -5,8 +5,9 @@
 The robot and the operator play back RUN, one of `pick`, since rendering would take a core. A tick's work
 is from its waking to its next sleep. The actor has one core, and the learner and the VLA have the other.
 With `--share` the VLA runs on the actor's core, and a tick's time includes the VLA's turns on it.
-`cpu_p99_ms` is the processor time of that work, which other programs disturb less. `cpu_ms_a_tick` is the
-mean for the whole actor, with the threads that compress, spool and send.
+`command_p99_ms` is the part of it until the robot has its command, which is what delays a reaction.
+`cpu_p99_ms` is the processor time of the whole work, which other programs disturb less.
+`cpu_ms_a_tick` is the mean for the whole actor, with the threads that compress, spool and send.
 `stolen` is the share of the time for which a virtual machine's host kept the cores from it.
 """
 
@@ -98,7 +99,7 @@ def measure(run: Path, out: Path, minutes: float, share: bool = False) -> dict[s
 
 def timed_practice(recipe: Recipe, run: Path, minutes: float, share: bool = False) -> dict[str, float]:
     cores, works, behind, memory = sorted(os.sched_getaffinity(0)), [], [0], []
-    own, whole = [], []
+    own, whole, commanded = [], [], []
     with ExitStack() as stack:
         os.sched_setaffinity(0, cores[1:2])
         learner = stack.enter_context(learner_process(recipe, run))
@@ -114,6 +115,10 @@ def timed_practice(recipe: Recipe, run: Path, minutes: float, share: bool = Fals
             woke = time.perf_counter(), time.thread_time()
             return observe()
 
+        def commanding(action: Array) -> None:
+            command(action)
+            commanded.append(1000 * (time.perf_counter() - woke[0]))
+
         def sleeping(deadline: float) -> None:
             works.append(1000 * (time.perf_counter() - woke[0]))
             own.append(1000 * (time.thread_time() - woke[1]))
@@ -124,6 +129,7 @@ def timed_practice(recipe: Recipe, run: Path, minutes: float, share: bool = Fals
                 memory.append(psutil.Process().memory_info().rss / 1e6)
             sleep(deadline)
 
+        command, runtime.robot.command = runtime.robot.command, commanding
         runtime.robot.observe, runtime.clock.sleep_until = observing, sleeping
         psutil.cpu_times_percent()
         _, late = practise(
@@ -134,6 +140,7 @@ def timed_practice(recipe: Recipe, run: Path, minutes: float, share: bool = Fals
     return {
         **{"ticks": len(works), "late": late, "stolen": stolen},
         **{k: np.percentile(works, v).round(2) for k, v in shares.items()},
+        "command_p99_ms": np.percentile(commanded, 99).round(2),
         "cpu_p99_ms": np.percentile(own, 99).round(2),
         "cpu_ms_a_tick": np.diff(whole).mean().round(2),
         "most_seconds_behind": round(max(behind) / runtime.view.spec.rate_hz, 2),

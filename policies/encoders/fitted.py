@@ -26,8 +26,8 @@ from robot_rl.policies.units import Units
 class FittedEncoder(nn.Module):
     """Pictures become features, which the reward model reads: a few fused numbers, then the keypoints.
 
-    Keypoints and the state become a summary, which the residual and its critics read. The head turns the
-    summary into an action, and that stands in for the base policy's once `drives` is set.
+    Keypoints and the state become a summary. The head turns that into an action, which stands in for the
+    base policy's once `drives` is set. The residual and its critics read keypoints and the summary's offsets.
     """
 
     def __init__(self, spec: RobotSpec, config: FittedConfig) -> None:

@@ -11,7 +11,7 @@ import msgspec
 from robot_rl.actor.curriculum import Start, StartStateCurriculum
 from robot_rl.actor.episode import Episode, Sink, TickInfo
 from robot_rl.actor.link import FITTING, LearnerLink
-from robot_rl.actor.loop import Actor, PolicyStack
+from robot_rl.actor.loop import Actor
 from robot_rl.console.labels import EpisodeLabels
 from robot_rl.console.session import Button, Event, Phase, initial_state, transition
 from robot_rl.console.state import Command, LearnerHealth, Status, TeleopMessage
@@ -20,7 +20,7 @@ from robot_rl.core.errors import InputError, LinkError, Stopped
 from robot_rl.core.protocols import Simulated, Steered, Teleop
 from robot_rl.core.records import need_to_explore
 from robot_rl.core.types import Array, Observation, Outcome, TeleopInput
-from robot_rl.runtime.defaults import DEMONSTRATION_S, given_limits
+from robot_rl.runtime.episode_settings import newest_stack, time_limit
 from robot_rl.runtime.prompts import episode_prompt
 from robot_rl.runtime.readiness import inference_trouble, own_trouble, peer_trouble
 from robot_rl.runtime.robot import RobotRuntime
@@ -139,13 +139,10 @@ class Session:
         try:
             self.await_peers()
             self._await_reset()
-            if self._link and (policy_stack := actor.policy_stack):
-                limits = given_limits(self._runtime.recipe, self._runtime.view.spec).under(self._link.limits)
-                actor.policy_stack = PolicyStack(
-                    policy_stack.base, self._link.new_controller() or policy_stack.controller, limits
-                )
+            if self._link and actor.policy_stack:
+                actor.policy_stack = newest_stack(self._runtime, self._link, actor.policy_stack)
             need = need_to_explore(self.labels.outcomes.values())
-            limit = episode.max_ticks or self._time_limit(episode)
+            limit = time_limit(self._runtime, self._link, episode)
             episode = replace(episode, max_ticks=limit, need_to_explore=need)
             outcome = actor.run(replace(episode, teleop=self, supervisor=self, sink=self._sink))
         except _Withdrawn:
@@ -199,13 +196,6 @@ class Session:
         if reason and not (self.attended or self.alone) and time.monotonic() > deadline:
             raise LinkError(f"gave up after {self._runtime.recipe.actor.patience:g} s: {reason}")
         return reason
-
-    def _time_limit(self, episode: Episode) -> int | None:
-        if not self._runtime.recipe.leaves("actor.max_ticks"):
-            return None
-        if episode.demonstration:
-            return round(DEMONSTRATION_S * self._runtime.view.spec.rate_hz)
-        return self._link.max_ticks if self._link else None
 
     @property
     def cut_short(self) -> bool:
