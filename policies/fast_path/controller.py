@@ -93,7 +93,7 @@ class FittedController(ResidualController):
         encoder, (summary, own) = self.encoder, self.encoder.read(features, state)
         keypoints, offsets = features[..., encoder.config.features :], summary[..., : 2 * base.shape[-1]]
         action = own if encoder.drives else self.scaled(state, base)
-        columns = keypoints, offsets, encoder.units.state(state), action
+        columns = keypoints, offsets, summary[..., -state.shape[-1] :], action
         return np.concatenate(columns, axis=-1, dtype=np.float32)
 
     def scaled(self, state: Array, action: Array) -> Array:

@@ -96,6 +96,10 @@ class LearnerLink:
         return self._ack.max_ticks
 
     @property
+    def need_to_explore(self) -> float:
+        return self._ack.need_to_explore
+
+    @property
     def limits(self) -> ResidualLimits:
         if not self._ack.limits.fit(len(self._spec.action)):
             raise InputError(f"the limits from {self._client.peer} do not fit the robot's actions")
@@ -241,7 +245,7 @@ class LearnerLink:
             weights, heard = _newest(weights, reply.weights), True
             if isinstance(reply, Welcome):
                 self._welcome = reply
-                shared = "demonstrations_due", "replaced", "fitting", "max_ticks", "limits"
+                shared = "demonstrations_due", "replaced", "fitting", "max_ticks", "limits", "need_to_explore"
                 self._ack = replace(self._ack, **{name: getattr(reply, name) for name in shared})
                 continue
             self._ack = reply

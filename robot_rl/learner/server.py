@@ -119,6 +119,7 @@ class LearnerServer:
             fitting=learner.holds_up(join.lockstep),
             max_ticks=learner.defaults.max_ticks,
             limits=learner.defaults.limits,
+            need_to_explore=learner.need_to_explore,
         )
 
     def _forget(self, name: str, connection_id: int) -> None:
@@ -174,6 +175,7 @@ class LearnerServer:
             learner.holds_up(peer.lockstep),
             learner.defaults.max_ticks,
             learner.defaults.limits,
+            learner.need_to_explore,
             None if taken.tick else self._registry.outcome(taken.key),
         )
 

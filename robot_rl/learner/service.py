@@ -92,7 +92,7 @@ class Learner:
         self.updater = Updater(config, reward.shaping, agent, buffer.replay, self._checkpointer, metrics)
         self._encoder_due, self._trusted, self._lockstep, self._settling = False, False, False, 0
         self.publisher = Publisher(agent.policy, fitter, self._checkpointer)
-        self.defaults = derive([], None)
+        self.defaults, self.need_to_explore = derive([], None), 0.0
         self._resume()
 
     @property
@@ -116,6 +116,7 @@ class Learner:
     def begin_connection(self, actor: str) -> int:
         connection_id = self.registry.begin_connection(actor)
         self.writes.write(self._store.add_connection, actor, connection_id, self.registry.next_episode(actor))
+        self._adapt_exploration()
         return connection_id
 
     def take_tick(self, tick: Tick) -> None:
@@ -338,11 +339,16 @@ class Learner:
         self.buffer.conclude(outcome)
         self.registry.conclude(outcome)
         self._trusted = done_has_earned_trust(self.registry.latest(), self._reward.record)
-        # Only here, and so not offline, where no episode would show the critics their mistakes.
-        self.agent.loosen(need_to_explore(self.buffer.outcomes))
+        self._adapt_exploration()
         if (key := (outcome.actor, outcome.episode)) in self.buffer.episodes and self._labeller:
             self.writes.write(self._store.set_labels, self._labeller.label(key))
         return key
+
+    def _adapt_exploration(self) -> None:
+        """Only with an actor, whose episodes show the critics their mistakes. Imported ones do not count."""
+        practised = (o for o in self.buffer.outcomes if self.registry.has_connection(o.actor, 0))
+        self.need_to_explore = need_to_explore(practised)
+        self.agent.loosen(self.need_to_explore)
 
     def _begin(self) -> None:
         """Once the demonstrations are in and embedded: the first fits."""

@@ -18,7 +18,6 @@ from robot_rl.console.state import Command, LearnerHealth, Status, TeleopMessage
 from robot_rl.console.takeover import Takeover, steering
 from robot_rl.core.errors import InputError, LinkError, Stopped
 from robot_rl.core.protocols import Simulated, Steered, Teleop
-from robot_rl.core.records import need_to_explore
 from robot_rl.core.types import Array, Observation, Outcome, TeleopInput
 from robot_rl.runtime.episode_settings import newest_stack, time_limit
 from robot_rl.runtime.prompts import episode_prompt
@@ -141,10 +140,15 @@ class Session:
             self._await_reset()
             if self._link and actor.policy_stack:
                 actor.policy_stack = newest_stack(self._runtime, self._link, actor.policy_stack)
-            need = need_to_explore(self.labels.outcomes.values())
-            limit = time_limit(self._runtime, self._link, episode)
-            episode = replace(episode, max_ticks=limit, need_to_explore=need)
-            outcome = actor.run(replace(episode, teleop=self, supervisor=self, sink=self._sink))
+            episode = replace(
+                episode,
+                max_ticks=time_limit(self._runtime, self._link, episode),
+                need_to_explore=self._link.need_to_explore if self._link else 0.0,
+                teleop=self,
+                supervisor=self,
+                sink=self._sink,
+            )
+            outcome = actor.run(episode)
         except _Withdrawn:
             self._update(Event.EPISODE_WITHDRAWN)
             self._console.picture = {}

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from robot_rl.core.bounds import Count, PositiveCount
+from robot_rl.core.bounds import Count, PositiveCount, Share
 from robot_rl.core.errors import InputError
 from robot_rl.core.limits import ActorName, Channels, Chunk, Frames, Text
 from robot_rl.core.spec import RobotSpec
@@ -85,7 +85,8 @@ class Welcome(_Message, frozen=True):
     fitting: bool = False
     max_ticks: PositiveCount | None = None
     limits: ResidualLimits = ResidualLimits()
-    """These three as in an `Ack`."""
+    need_to_explore: Share = 0.0
+    """These four as in an `Ack`."""
 
 
 class TickReport(_Message, frozen=True):
@@ -128,6 +129,8 @@ class Ack(_Message, frozen=True):
     max_ticks: PositiveCount | None = None
     """The time limit that follows from the demonstrations."""
     limits: ResidualLimits = ResidualLimits()
+    need_to_explore: Share = 0.0
+    """It sets the actor's noise, as it does the learner's restraint."""
     outcome: Outcome | None = None
     """A reported outcome as it was stored, with what the learned done said during the episode."""
 

@@ -117,6 +117,11 @@ def test_uncorrected_failures_free_the_residual_unless_its_restraint_is_given(re
             fitted(learner)
             play(learner, episode, [0, 10, 20], False)
         assert learner.learner.agent.restraint == pytest.approx(after)
+        assert learner.respond(b"a", Poll()).need_to_explore == 1
+    with open_learner(recipe, tmp_path / "run") as learner:
+        assert learner.learner.agent.restraint == 10
+        assert join(learner, recipe).need_to_explore == 1
+        assert learner.learner.agent.restraint == pytest.approx(after)
 
 
 def test_a_refit_is_published_after_as_many_updates_as_it_had_steps(learner):
