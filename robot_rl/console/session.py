@@ -1,4 +1,4 @@
-"""An operator's session as a state machine. It is pure: `runtime.session` does the waiting and showing.
+"""An operator's session as a state machine. It is pure: `runtime.panel` does the waiting and showing.
 
     IDLE ─▶ AWAITING_RESET ─▶ RESETTING ─▶ AWAITING_START ─▶ RUNNING ─▶ AWAITING_VERDICT ─▶ IDLE
 

@@ -155,7 +155,7 @@ def run_trials(
                     robot, filming=video is not None and layout < runtime.recipe.practice.video_episodes
                 )
                 outcome = session.run(actors[side], replace(episode, stop=judge))
-                if outcome and not (session.cut_short or outcome.fault):
+                if outcome and not (session.panel.cut_short or outcome.fault):
                     unaided = judge.success and not outcome.human_ticks
                     own = Trial(unaided, outcome.ticks, robot.blundered(), judge.measures)
                     session.settle(outcome, judge.success)

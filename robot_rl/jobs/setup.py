@@ -46,7 +46,7 @@ def set_up(recipe: Recipe, out: Path) -> Path:
         file.parent.mkdir(parents=True, exist_ok=True)
         if file.exists() and file.read_bytes() != dump_recipe(load_recipe(file)):  # It was edited by hand.
             write_atomically(file.with_suffix(".toml.bak"), file.read_bytes())
-        session.on_setup = RecipeEditor(runtime.robot, runtime.console, recipe, file).follow
+        session.panel.on_setup = RecipeEditor(runtime.robot, runtime.console, recipe, file).follow
         actor = Actor(free.actor, free.safety, runtime.view, runtime.clock, None)
         while not runtime.console.stopped:
             session.run(actor, Episode(0, recipe.seed, demonstration=True))

@@ -146,7 +146,7 @@ class Deployment:
         last, robot = self._sink.last, self.runtime.robot
         assert last
         ending, cause = _ending(outcome, last)
-        ended = self._session.robot_ended
+        ended = self._session.supervisor.robot_ended
         self._unready = f"the robot ended the last episode ({last.violations[-1]})" if ended else ""
         succeeded = robot.succeeded() if isinstance(robot, Simulated) else None
         return EpisodeResult(

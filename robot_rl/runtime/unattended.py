@@ -50,7 +50,7 @@ class UnattendedPractice:
         self._held_ticks = 0
         self.unanswered = False
         """It has called, and no operator will come."""
-        session.on_tick = self._saw
+        session.supervisor.on_tick = self._saw
 
     def alone(self, practised: int) -> bool:
         """Whether the next episode is unattended. Before the first, this waits for a person's Start."""
@@ -181,7 +181,9 @@ def directed(recipe: Recipe, session: Session, episode: Episode) -> Episode:
     if last.backward == swaps:
         return episode
     # The undoing goes on from where the task ended, with whatever is in the hand.
-    return dataclasses.replace(episode, backward=config.backward, reset=not swaps or session.robot_ended)
+    return dataclasses.replace(
+        episode, backward=config.backward, reset=not swaps or session.supervisor.robot_ended
+    )
 
 
 def open_resets(recipe: Recipe, spec: RobotSpec) -> Resets | None:

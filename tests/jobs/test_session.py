@@ -23,7 +23,6 @@ from robot_rl.jobs import record as recording
 from robot_rl.policies.fast_path.controller import load_controller
 from robot_rl.reporting.statistics import comparison
 from robot_rl.reporting.statistics import evaluation as score
-from robot_rl.runtime import session as module
 from robot_rl.runtime.robot import RobotRuntime
 from robot_rl.runtime.session import Session
 from tests.fakes import SPEC, Chunks, Recorder, Slider, floats, images
@@ -46,7 +45,8 @@ def runtime(recipe, monkeypatch):
     time = SimpleNamespace(
         monotonic=clock.now, sleep=lambda seconds: clock.sleep_until(clock.now() + seconds)
     )
-    monkeypatch.setattr(module, "time", time)
+    for module in ("panel", "session", "supervisor"):
+        monkeypatch.setattr(f"robot_rl.runtime.{module}.time", time)
     recipe = replace(recipe, teleop=replace(recipe.teleop, name=f"{Browser.__module__}:Browser"))
     robot = Slider(clock)
     runtime = RobotRuntime(recipe, robot, CroppedRobot(robot, {}), clock, ConsoleState(10, ["dx"], "robot"))
