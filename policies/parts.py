@@ -17,10 +17,10 @@ NO_ENCODER = Part("none", {}, {})
 
 LANGUAGE, HIDDEN, FREE = 16, 256, 16
 """The sizes of an instruction's embedding, an encoder's hidden layers, and a summary's unlabelled part."""
-FITTED_CHANNELS = 16
+FITTED_CHANNELS, FITTED_HIDDEN = 16, 128
 FITTED_CONVOLUTIONS = (3, FITTED_CHANNELS, 6, 4), *[(FITTED_CHANNELS, FITTED_CHANNELS, 3, 1)] * 2
 """Each layer's inputs, outputs, kernel and stride. A finer first layer is slower, and locates no better."""
-FUTURE_S, FUTURE_HIDDEN = (0.1, 0.3, 0.6, 1.0), 128
+FUTURE_S = 0.1, 0.3, 0.6, 1.0
 """In training, a fitted encoder also predicts the mean action between each two of these times."""
 
 

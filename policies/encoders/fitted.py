@@ -13,10 +13,9 @@ from robot_rl.policies.normaliser import square_frames
 from robot_rl.policies.parts import (
     FITTED_CHANNELS,
     FITTED_CONVOLUTIONS,
+    FITTED_HIDDEN,
     FREE,
-    FUTURE_HIDDEN,
     FUTURE_S,
-    HIDDEN,
     LANGUAGE,
     FittedConfig,
 )
@@ -39,11 +38,11 @@ class FittedEncoder(nn.Module):
         self.cameras = nn.ModuleList(_Camera(config.keypoints) for _ in spec.cameras)
         points, actions, state = 4 * config.keypoints * len(spec.cameras), len(spec.action), len(spec.state)
         self.size, self.summary_size = config.features + points, 2 * actions + FREE + state
-        self.fuse = mlp(points, HIDDEN, config.features)
+        self.fuse = mlp(points, FITTED_HIDDEN, config.features)
         self.readout = nn.Linear(config.features, len(spec.state) + 2)
-        self.locate = mlp(points + state, HIDDEN, HIDDEN, 2 * actions + FREE)
-        self.head = mlp(self.summary_size, HIDDEN, HIDDEN, actions)
-        self.future = mlp(self.summary_size, FUTURE_HIDDEN, (len(FUTURE_S) - 1) * actions)
+        self.locate = mlp(points + state, FITTED_HIDDEN, FITTED_HIDDEN, 2 * actions + FREE)
+        self.head = mlp(self.summary_size, FITTED_HIDDEN, FITTED_HIDDEN, actions)
+        self.future = mlp(self.summary_size, FITTED_HIDDEN, (len(FUTURE_S) - 1) * actions)
         self.drives, self.fits = nn.Buffer(torch.tensor(False)), nn.Buffer(torch.tensor(0))
         self.eval()
 
@@ -54,6 +53,12 @@ class FittedEncoder(nn.Module):
         other.drives.copy_(self.drives)
         other.fits.copy_(self.fits)
         return other
+
+    def hidden_weights(self) -> list[nn.Parameter]:
+        """Those of the convolutions, and of each perceptron's layers but the last."""
+        nets = self.cameras, self.fuse[:-1], self.locate[:-1], self.head[:-1], self.future[:-1]
+        weights = (each for net in nets for each in net.named_parameters())
+        return [weight for name, weight in weights if weight.dim() > 1 and "queries" not in name]
 
     def pictures(self, images: Images) -> Array:
         """uint8, (cameras, pixels, pixels, 3), whatever the cameras' sizes."""

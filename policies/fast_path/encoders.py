@@ -16,8 +16,8 @@ from robot_rl.policies.parts import (
     FITTED,
     FITTED_CHANNELS,
     FITTED_CONVOLUTIONS,
+    FITTED_HIDDEN,
     FREE,
-    FUTURE_HIDDEN,
     FUTURE_S,
     HIDDEN,
     LANGUAGE,
@@ -88,14 +88,16 @@ class NumpyFittedEncoder:
                 *(_block(build, f"see.{i}", *shape) for i, shape in enumerate(FITTED_CONVOLUTIONS))
             )
             self._queries = build.linear(f"{_CAMERA}.queries", LANGUAGE, config.keypoints * FITTED_CHANNELS)
-            self._fuse = build.mlp("fuse", points, HIDDEN, config.features)
-            self._locate = build.mlp("locate", points + state, HIDDEN, HIDDEN, 2 * actions + FREE)
-            self._head = build.mlp("head", self.summary_size, HIDDEN, HIDDEN, actions)
+            self._fuse = build.mlp("fuse", points, FITTED_HIDDEN, config.features)
+            self._locate = build.mlp(
+                "locate", points + state, FITTED_HIDDEN, FITTED_HIDDEN, 2 * actions + FREE
+            )
+            self._head = build.mlp("head", self.summary_size, FITTED_HIDDEN, FITTED_HIDDEN, actions)
             self.drives = bool(build.take("drives"))
             for name, array in self.units.arrays().items():
                 array[:] = build.take(name, len(array))
             build.linear("readout", config.features, state + 2)  # Only training reads these three.
-            build.mlp("future", self.summary_size, FUTURE_HIDDEN, (len(FUTURE_S) - 1) * actions)
+            build.mlp("future", self.summary_size, FITTED_HIDDEN, (len(FUTURE_S) - 1) * actions)
             build.take("fits")
 
     def encode(self, images: Images, instruction: str) -> Array:

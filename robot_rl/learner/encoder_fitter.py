@@ -29,9 +29,9 @@ from robot_rl.rl.encoder_training import fit
 from robot_rl.rl.hindsight import review
 
 _log = logging.getLogger(__name__)
-_FIRST_FIT = 3, 12
-"""The first fit has `steps` for every 100 ticks of success, but at least and at most so many times."""
-_RESTARTS = 40, 80
+_FROM_SCRATCH = 5, 12
+"""A fit from new weights has `steps` for each 100 ticks of success, but at least and at most so often."""
+_RESTARTS = 10, 20, 30, 40, 60, 80, 100
 """A fit begins anew at so many episodes. An encoder that was first fitted to a few has learned their scenes
 by heart, and is slow to unlearn that."""
 
@@ -165,15 +165,16 @@ class EncoderFitter:
         if not (shown := [e for e in episodes if e.demonstration and e.success]):
             return None
         usual, rate = usual_length([len(e.human) for e in shown]), start.spec.rate_hz
+        fluent = [e for e in shown if len(e.human) <= STUCK * usual]
+        states = np.concatenate([e.state[:-1] for e in fluent])
         if not current.fits:
-            fluent = [e for e in shown if len(e.human) <= STUCK * usual]
-            states = np.concatenate([e.state[:-1] for e in fluent])
             start.units.measure(states, np.concatenate([e.action[:-1] for e in fluent]))
-            ticks = len(states) + sum(len(e.state) for e in episodes if e.success and not e.demonstration)
-            steps *= int(np.clip(ticks // 100, *_FIRST_FIT))
         reached = any(len(episodes) - len(newest) < count <= len(episodes) for count in _RESTARTS)
         if anew := bool(current.fits) and reached:
-            start, steps = current.untrained(), steps * _FIRST_FIT[1]
+            start = current.untrained()
+        if anew or not current.fits:
+            ticks = len(states) + sum(len(e.state) for e in episodes if e.success and not e.demonstration)
+            steps *= int(np.clip(ticks // 100, *_FROM_SCRATCH))
         examples = review(examples, start.units, rate)
         if current.fits:
             examples |= {key: withhold(examples[key], rate, rng) for key in newest}

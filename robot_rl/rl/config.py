@@ -52,7 +52,7 @@ class EncoderConfig(msgspec.Struct, frozen=True):
 
     fit: bool | Literal["auto"] = "auto"
     pixels: Annotated[int, msgspec.Meta(ge=16, le=512)] = 64
-    steps: Annotated[int, msgspec.Meta(ge=1, le=10**6)] = 300
+    steps: Annotated[int, msgspec.Meta(ge=1, le=10**6)] = 200
 
 
 class PosttrainConfig(msgspec.Struct, frozen=True):

@@ -18,8 +18,10 @@ from robot_rl.reward_models.training.targets import DONE_S
 
 _AT_A_TIME = 64
 _SHARES = {"imitated": 26, "succeeded": 3, "finished": 2, "failed": 3}
-"""How a batch is drawn. Within a kind every tick counts the same, so hard layouts, which take longer, count
-for more."""
+"""How a batch is drawn. It is by ticks, so hard layouts, which take longer, count for more."""
+_OPERATOR_WEIGHT = 3.0
+"""Of an operator's tick in a success. The policy's own mostly teach it what it already does, and a
+correction in a failure may have been wrong."""
 _STALL_S, _STALL_SPEED, _STALL_WEIGHT = 0.3, 0.06, 0.04
 """A robot has stalled if it stays under this share of a fast tick's speed for so long."""
 
@@ -100,7 +102,8 @@ def features_of(
 def _weights(episode: EncoderEpisode, usual: int) -> Array:
     """Most of a very long demonstration shows one place where nothing worked. Practice has a time limit."""
     ticks = len(episode.ticks)
-    return np.full(ticks, min(1, STUCK * usual / ticks) ** 2 if episode.demonstration else 1.0)
+    fluency = min(1, STUCK * usual / ticks) ** 2 if episode.demonstration else 1.0
+    return np.where(episode.human & episode.success, _OPERATOR_WEIGHT * fluency, fluency)
 
 
 def _stalled(episode: EncoderEpisode, units: Units, rate_hz: float) -> Array:

@@ -12,6 +12,7 @@ from robot_rl.policies.devices import keep_freed_memory, to_device
 from robot_rl.policies.encoders.fitted import FittedEncoder
 from robot_rl.rl.encoder_dataset import EncoderDataset, EncoderEpisode
 from robot_rl.rl.encoder_losses import encoder_losses, mixup_partners
+from robot_rl.rl.muon import Muon
 
 _BATCH, _RATE, _DECAY = 32, 2e-3, 0.05
 _SHIFT, _BRIGHTNESS, _STATE_NOISE = 2 / 64, 0.1, 0.03
@@ -28,28 +29,32 @@ def fit(
 ) -> tuple[FittedEncoder, dict[str, float]]:
     """A copy of `start` after so many steps, unless told to `stop`, and each loss term's mean.
 
-    AdamW descends the sum of the terms of `encoder_losses`, on batches with random shifts and brightness:
+    It descends the sum of the terms of `encoder_losses`, on batches with random shifts and brightness:
 
         L = imitation + hindsight + future + 0.3 (state + progress + done)
 
-    The learning rate rises over the first 20 steps, and falls linearly to 0 over the last two thirds.
+    Muon moves the hidden layers' weights, and AdamW the rest. The learning rate rises over the first 20
+    steps, and falls linearly to 0 over the last two thirds.
     `start.units` must have been measured. The copy stays on `device`.
     """
     keep_freed_memory()
     encoder = deepcopy(start).to(device).train()
     examples = EncoderDataset(episodes, start.units, start.spec.rate_hz)
-    optimiser = torch.optim.AdamW(encoder.parameters(), _RATE, weight_decay=_DECAY, fused=True)
+    hidden = encoder.hidden_weights()
+    others = [weight for weight in encoder.parameters() if all(weight is not each for each in hidden)]
+    muon, adam = Muon(hidden, _DECAY), torch.optim.AdamW(others, _RATE, weight_decay=_DECAY, fused=True)
     losses = torch.zeros(steps, len(_WEIGHTS), device=device)  # Read once, so that no step waits for a GPU.
     for step, ticks in enumerate(examples.draw(steps, _BATCH, rng)):
         if stop.is_set():
             break
         # The rate ends at zero, which does what averaging the weights would.
-        optimiser.param_groups[0]["lr"] = _RATE * min((step + 1) / 20, 1, 1.5 * (1 - step / steps))
+        adam.param_groups[0]["lr"] = rate = _RATE * min((step + 1) / 20, 1, 1.5 * (1 - step / steps))
         batch = examples.batch(ticks)
         terms = encoder_losses(encoder, _augmented(batch | mixup_partners(batch, rng), rng, device))
-        optimiser.zero_grad()
+        encoder.zero_grad()
         torch.stack([_WEIGHTS[name] * term for name, term in terms.items()]).sum().backward()
-        optimiser.step()
+        adam.step()
+        muon.step(rate)
         losses[step] = torch.stack([terms[name] for name in _WEIGHTS]).detach()
     means = losses.cpu().double().mean(0).tolist()
     return encoder.eval(), {f"encoder_{name}_loss": mean for name, mean in zip(_WEIGHTS, means, strict=True)}

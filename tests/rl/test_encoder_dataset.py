@@ -74,3 +74,13 @@ def test_the_future_actions_are_means_over_the_next_second_and_end_in_a_hold():
         "future"
     ]
     assert future[:, ::2].tolist() == [[1.5, 4, 7.5], [16.5, 6, 0]]
+
+
+def test_an_operators_tick_is_drawn_more_often_unless_its_episode_failed():
+    (units := Units(SPEC)).step[:] = 0.01
+    helped = vars(driven(np.arange(20) * 0.01, np.full(20, 0.01))) | {"demonstration": False}
+    kinds = {"demonstration": True}, {"human": np.zeros(20, bool)}, {"success": False}
+    dataset = EncoderDataset([EncoderEpisode(**helped | kind) for kind in kinds], units, 10)
+    shown, own, failed = np.bincount(dataset.draw(1, 10_000, np.random.default_rng(0))[0] // 20)
+    assert shown / own == pytest.approx(3, rel=0.1)
+    assert failed < shown / 2
