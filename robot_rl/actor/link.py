@@ -61,6 +61,7 @@ class LearnerLink:
         self._coming: Weights | None = None
         """The newest weights, if they have a new encoder, which waits for the end of the episode."""
         self._held_since: float | None = None
+        self._poll = Poll()
         self._welcome: Welcome | None = None
         self.assessments: list[Assessment] = []
         """Of the episode that was last sent."""
@@ -140,7 +141,7 @@ class LearnerLink:
         if self._refusal and not finishing and self.staleness > self._max_staleness:
             raise InputError(f"{self._refusal[0]}; no good weights came within link.max_staleness")
         if (fitting := self._ack.fitting) and not outbox:
-            outbox.add(encode(Poll()))
+            outbox.add(encode(self._poll))
         # An episode that began any later would soon be cut short.
         fresh = outbox.age < self._max_staleness / 2 and not self._ack.replaced
         alone = fresh and not (
@@ -186,6 +187,11 @@ class LearnerLink:
             self._await_reply()
         if not self._outbox:
             self._clear_spool()
+
+    def ask_for_last_fit(self) -> None:
+        """From now on the link is blocked until the learner has made the refits that are due."""
+        self._poll = Poll(finished=True)
+        self._outbox.add(encode(self._poll))
 
     def as_stored(self, outcome: Outcome) -> Outcome:
         """The `outcome` that was just finished, with what the learned done said, if the learner has told."""

@@ -34,6 +34,8 @@ _FROM_SCRATCH = 5, 12
 _RESTARTS = 10, 20, 30, 40, 60, 80, 100
 """A fit begins anew at so many episodes. An encoder that was first fitted to a few has learned their scenes
 by heart, and is slow to unlearn that."""
+_LAST_RESTART = 3
+"""It has this many times the steps, since it has the most to learn and every later fit goes on from it."""
 
 
 @dataclass(frozen=True)
@@ -169,12 +171,15 @@ class EncoderFitter:
         states = np.concatenate([e.state[:-1] for e in fluent])
         if not current.fits:
             start.units.measure(states, np.concatenate([e.action[:-1] for e in fluent]))
-        reached = any(len(episodes) - len(newest) < count <= len(episodes) for count in _RESTARTS)
-        if anew := bool(current.fits) and reached:
+        reached = [count for count in _RESTARTS if len(episodes) - len(newest) < count <= len(episodes)]
+        if anew := bool(current.fits and reached):
             start = current.untrained()
         if anew or not current.fits:
             ticks = len(states) + sum(len(e.state) for e in episodes if e.success and not e.demonstration)
             steps *= int(np.clip(ticks // 100, *_FROM_SCRATCH))
+        settling = steps if current.fits else 0
+        if anew and _RESTARTS[-1] in reached:
+            steps *= _LAST_RESTART
         examples = review(examples, start.units, rate)
         if current.fits:
             examples |= {key: withhold(examples[key], rate, rng) for key in newest}
@@ -194,7 +199,7 @@ class EncoderFitter:
             _log.info("The imitation head now chooses the actions in place of the base policy")
             encoder.drives.fill_(True)
         features = {key: _features(encoder, e.pictures, e.instruction) for key, e in examples.items()}
-        return Refit(encoder, features, losses, anew, steps if current.fits else 0)
+        return Refit(encoder, features, losses, anew, settling)
 
 
 def _features(encoder: FittedEncoder, pictures: Array | PictureFile, instruction: str) -> Array:

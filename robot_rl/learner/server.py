@@ -35,6 +35,7 @@ class _Peer:
     actor: str
     connection_id: int
     lockstep: bool
+    finished: bool = False
     version: int = 0
     rollbacks: int = 0
     encoder: str = ""
@@ -139,6 +140,9 @@ class LearnerServer:
         if peer.stalled:
             return Stalled(peer.stalled)
         if isinstance(report, Poll):
+            peer.finished = report.finished
+            if peer.finished:
+                learner.start_due_refit()
             return _Taken(peer, (peer.actor, -1), tick=False)
         while peer.lockstep and learner.work():
             pass
@@ -172,7 +176,7 @@ class LearnerServer:
             assessment,
             *health,
             replaced,
-            learner.holds_up(peer.lockstep),
+            learner.holds_up(peer.lockstep or peer.finished),
             learner.defaults.max_ticks,
             learner.defaults.limits,
             learner.need_to_explore,

@@ -107,11 +107,16 @@ class Learner:
     def demonstrations_due(self) -> int:
         return max(0, self._reward.demonstrations - self.registry.demonstrations)
 
-    def holds_up(self, lockstep: bool) -> bool:
-        """Whether an actor should wait for a fit before its next episode."""
+    def holds_up(self, patient: bool) -> bool:
+        """Whether an actor should wait for a fit. Only a `patient` one waits for any but the first."""
         if self._fitter and not (self._refitter.ready and self.publisher.encoder):
             return self._busy or bool(self.reward_backlog and not self.demonstrations_due)
-        return self._busy and lockstep
+        return self._busy and patient
+
+    def start_due_refit(self) -> None:
+        """Even if it would be put off, since practice has ended."""
+        if not self._busy:
+            self._refitting.run(regardless=True)
 
     def begin_connection(self, actor: str) -> int:
         connection_id = self.registry.begin_connection(actor)

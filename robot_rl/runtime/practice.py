@@ -109,6 +109,8 @@ def practise(
                 show(practised(), practice_status(outcomes(), link.version))
                 if enough(practised()) or (unattended and unattended.unanswered):
                     break
+        if store and not unfinished():  # The job's own learner stops next, and would drop a refit.
+            link.ask_for_last_fit()
         session.await_peers(finishing=True)
     return [outcome for outcome in outcomes() if outcome.episode >= first], actor.late_ticks
 

@@ -110,6 +110,9 @@ class Amendment(_Message, frozen=True):
 class Poll(_Message, frozen=True):
     """Asks for an `Ack` and reports nothing."""
 
+    finished: bool = False
+    """The actor has run all its episodes, and waits until they have been fitted to."""
+
 
 class Ack(_Message, frozen=True):
     """The learner has stored a report. There is one for each, in order."""
@@ -125,7 +128,8 @@ class Ack(_Message, frozen=True):
     reward_backlog: int = 0
     replaced: bool = False
     fitting: bool = False
-    """The actor should wait for a fit before its next episode: for the first, and in lockstep for each."""
+    """The actor should wait for a fit before its next episode: for the first, and in lockstep for each.
+    One that has finished waits for the last."""
     max_ticks: PositiveCount | None = None
     """The time limit that follows from the demonstrations."""
     limits: ResidualLimits = ResidualLimits()

@@ -26,12 +26,12 @@ def recipe(tmp_path):
     return replace(recipe, done=replace(recipe.done, state={}))
 
 
-def fitted(learner):
+def fitted(learner, poll=None):
     """The weights that come until the learner has finished fitting."""
     deadline, weights = time.monotonic() + 60, []
     while time.monotonic() < deadline:
         learner.work()
-        ack = learner.respond(b"a", Poll())
+        ack = learner.respond(b"a", poll or Poll())
         weights += [ack.weights] * bool(ack.weights)
         if not ack.fitting:
             return weights
@@ -129,3 +129,21 @@ def test_a_refit_is_published_after_as_many_updates_as_it_had_steps(learner):
     learner.learner.config = replace(learner.learner.config, updates_per_tick=0)
     play(learner, 1, [0, 10, 20], False)
     assert (fits(fitted(learner)), learner.learner.updates - before) == ([2], 3)
+
+
+def test_an_actor_that_has_finished_waits_for_a_refit_that_was_put_off(learner, recipe):
+    join(learner, recipe, lockstep=False)
+    learner.learner._refitting._not_before = np.inf
+    play(learner, 1, [0, 10, 20], False)
+    assert fits(fitted(learner)) == []
+    assert fits(fitted(learner, Poll(finished=True))) == [2]
+
+
+def test_the_last_new_start_is_the_longest(learner, monkeypatch):
+    steps, fit = [], encoder_fitter.fit
+    monkeypatch.setattr(encoder_fitter, "fit", lambda *given: steps.append(given[2]) or fit(*given))
+    monkeypatch.setattr(encoder_fitter, "_RESTARTS", (2, 3))
+    for episode in (1, 2, 3):
+        play(learner, episode, DEMONSTRATION, True)
+        fitted(learner)
+    assert steps == [15, 45, 3]

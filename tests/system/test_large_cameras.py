@@ -9,6 +9,7 @@ import numpy as np
 
 from robot_rl.api import load_recipe, train
 from robot_rl.cli.main import main
+from robot_rl.data.bundle import Bundle
 from robot_rl.data.run import RunFolder
 from robot_rl.data.run_episodes import read_run
 from robot_rl.data.spool import Spool
@@ -41,6 +42,12 @@ def test_a_run_keeps_video_through_recording_practice_export_and_import(tmp_path
     capsys.readouterr()
     main(["reward", "eval", str(run / "bundle"), "--data", str(run), "--json"])
     assert len(json.loads(capsys.readouterr().out)["episodes"]) == 1, "the demonstration is known again"
+
+
+def test_by_the_real_clock_the_bundle_is_fitted_to_the_last_episode_too(tmp_path):
+    settings = {"clock": "realtime", "practice.refit_every": 1, "safety.max_observation_age": 30}
+    train(load_recipe(RECIPE, SMALL | settings | {"encoder.steps": 20}), tmp_path / "run")
+    assert Bundle.load(tmp_path / "run/bundle").parts["fitted_encoder"].weights["fits"] == 2
 
 
 def test_a_spool_keeps_nothing_in_memory_that_it_has_written(tmp_path):
