@@ -88,6 +88,12 @@ class FittedController(ResidualController):
 
     encoder: NumpyFittedEncoder
 
+    @staticmethod
+    def observed_size(encoder: NumpyFittedEncoder) -> int:
+        """The width of what `observe` gives."""
+        keypoints, actions = encoder.size - encoder.config.features, len(encoder.spec.action)
+        return keypoints + 2 * actions + len(encoder.spec.state) + actions
+
     def observe(self, features: Array, state: Array, base: Array) -> Array:
         """The keypoints, the offsets to the next event and to the end, the state and the action."""
         encoder, (summary, own) = self.encoder, self.encoder.read(features, state)
@@ -129,8 +135,7 @@ def load_controller(bundle: Bundle, fresh: ResidualConfig) -> ResidualController
     if FITTED in bundle.parts:
         fitted = load_fitted_encoder(bundle)
         config = config if stored else ResidualConfig(fresh.hidden, RESIDUAL)
-        keypoints = fitted.size - fitted.config.features
-        policy = NumpyResidual(config, keypoints + len(bundle.spec.state) + 3 * actions, actions)
+        policy = NumpyResidual(config, FittedController.observed_size(fitted), actions)
         controller = FittedController(fitted, bundle.parts[FITTED].version, policy, normaliser)
     else:
         encoder = load_encoder(bundle)
