@@ -57,7 +57,7 @@ class LearnerLink:
         self._ack, self._episode, self._done_episode = Ack(-1, False, None), -1, -1
         self._refusal: tuple[str, float] | None = None
         """Why weights were refused, and since when none have been good."""
-        self._spec, self._packer, self._spooled = join.spec, TickPacker(), 0
+        self._spec, self._packer, self._spooled = join.spec, TickPacker(join.lockstep), 0
         self._coming: Weights | None = None
         """The newest weights, if they have a new encoder, which waits for the end of the episode."""
         self._held_since: float | None = None
@@ -165,7 +165,6 @@ class LearnerLink:
             self._episode, self.assessments = tick.episode, []
         if not (self._outbox or tick.index):
             self._clear_spool()
-        self._dispatch(_MOST_UNPACKED)  # First: a send would let the packer's thread in before the tick ends.
         self._packer.add(tick, images)
         self._dispatch(0 if self._lockstep else _MOST_UNPACKED)
 

@@ -180,11 +180,11 @@ class Actor:
             executed_at = self._send(episode, index, observation, step.safe, step.control, terminated)
             if step.safe.command is not None and not fault:
                 health.sent(observation.state, step.safe.command)
-            if policy_stack:
-                policy_stack.base.ask()
             if sink:
                 tick = self._record(episode, index, observation, step, executed_at, terminated, last)
                 sink.send(tick, observation.images)
+            if policy_stack:  # Last, since it wakes the thread that sends the frames.
+                policy_stack.base.ask()
             controls[step.control] += 1
             if last:
                 return controls, terminated, bool(operator.end_episode), observation.state
