@@ -14,7 +14,7 @@ from robot_rl.data.run import RunFolder
 from robot_rl.data.store import EpisodeStore
 from robot_rl.jobs.record import record_on
 from robot_rl.recipes.loader import load_recipe
-from robot_rl.runtime import practice, session
+from robot_rl.runtime import panel, practice, session, supervisor
 from robot_rl.runtime.unattended import notify, open_resets
 from robot_rl.transport.messages import Join
 from tests.fakes import SPEC, floats, slider_bundle
@@ -173,7 +173,8 @@ def test_a_person_hands_over_takes_over_a_reset_is_called_and_withdraws_the_reco
 ):
     runtime = runtime_of(recipe_with(), clock := Clock())
     time = SimpleNamespace(monotonic=clock.now, sleep=lambda s: clock.sleep_until(clock.now() + s))
-    monkeypatch.setattr(session, "time", time)
+    for module in panel, session, supervisor:
+        monkeypatch.setattr(module, "time", time)
     monkeypatch.setattr(practice, "Join", lambda *given: Join(*given[:-1], True))  # The done is never late.
     console, robot, script = runtime.console, runtime.robot, Script(runtime.robot)
     script.attended, script.poll = (
