@@ -171,7 +171,7 @@ class EncoderFitter:
         states = np.concatenate([e.state[:-1] for e in fluent])
         if not current.fits:
             start.units.measure(states, np.concatenate([e.action[:-1] for e in fluent]))
-        reached = [count for count in _RESTARTS if len(episodes) - len(newest) < count <= len(episodes)]
+        reached = [count for count in _restarts(len(shown)) if 0 <= len(episodes) - count < len(newest)]
         if anew := bool(current.fits and reached):
             start = current.untrained()
         if anew or not current.fits:
@@ -200,6 +200,11 @@ class EncoderFitter:
             encoder.drives.fill_(True)
         features = {key: _features(encoder, e.pictures, e.instruction) for key, e in examples.items()}
         return Refit(encoder, features, losses, anew, settling)
+
+
+def _restarts(demonstrations: int) -> list[int]:
+    """A short fit from new weights loses more than it gains until practice outnumbers the demonstrations."""
+    return [count for count in _RESTARTS[:-1] if count > 2 * demonstrations] + [_RESTARTS[-1]]
 
 
 def _features(encoder: FittedEncoder, pictures: Array | PictureFile, instruction: str) -> Array:

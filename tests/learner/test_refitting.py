@@ -139,11 +139,11 @@ def test_an_actor_that_has_finished_waits_for_a_refit_that_was_put_off(learner, 
     assert fits(fitted(learner, Poll(finished=True))) == [2]
 
 
-def test_the_last_new_start_is_the_longest(learner, monkeypatch):
+def test_new_starts_wait_for_more_practice_than_demonstrations_and_the_last_is_longest(learner, monkeypatch):
     steps, fit = [], encoder_fitter.fit
     monkeypatch.setattr(encoder_fitter, "fit", lambda *given: steps.append(given[2]) or fit(*given))
-    monkeypatch.setattr(encoder_fitter, "_RESTARTS", (2, 3))
-    for episode in (1, 2, 3):
+    monkeypatch.setattr(encoder_fitter, "_RESTARTS", (2, 3, 4))
+    for episode in (1, 2, 3, 4):
         play(learner, episode, DEMONSTRATION, True)
         fitted(learner)
-    assert steps == [15, 45, 3]
+    assert steps == [3, 15, 45, 3]
