@@ -6,6 +6,10 @@ from contextlib import contextmanager
 
 import torch
 
+# An optimiser would import this later, when its default arguments would keep the process group alive.
+# The group's threads would then outlive the training, and can abort the process as it exits.
+import torch.distributed.nn
+
 
 @contextmanager
 def peers(on_gpu: bool) -> Iterator[tuple[int, int]]:
