@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import time
 from threading import Event
 
 import pytest
@@ -72,6 +73,7 @@ def test_a_killed_training_goes_on_and_a_finished_one_is_kept(tmp_path, monkeypa
         posttrain(points(), tmp_path)
     with pytest.raises(InputError, match=r"posttrain\.noise = 0\.\d+, not 0\.9"):
         posttrain(points(**{"posttrain.noise": 0.9}), tmp_path)
+    time.sleep(1)  # TensorBoard may read event files of the same second out of order.
     result = posttrain(points(), tmp_path)
     assert learned(tmp_path) > 0.5, "two iterations from nothing would not get there"
     assert result.last["return"] > result.first["return"] + 0.5

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import time
 
 import numpy as np
 import onnxruntime
@@ -49,6 +50,7 @@ def test_an_interrupted_pretraining_goes_on_and_a_finished_one_is_kept(tmp_path,
         pretrain(points(), tmp_path)
     with pytest.raises(InputError, match=r"recipe\.toml"):
         pretrain(points(seed=1), tmp_path)
+    time.sleep(1)  # TensorBoard may read event files of the same second out of order.
     assert moves(pretrain(points(), tmp_path))[0] > 0.9, "one iteration from nothing would not get there"
     curves = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
     assert [event.step for event in curves.Scalars("pretrain/reward")] == list(range(1, 21))
