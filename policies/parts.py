@@ -20,6 +20,8 @@ LANGUAGE, HIDDEN, FREE = 16, 256, 16
 FITTED_CHANNELS, FITTED_HIDDEN = 16, 128
 FITTED_CONVOLUTIONS = (3, FITTED_CHANNELS, 6, 4), *[(FITTED_CHANNELS, FITTED_CHANNELS, 3, 1)] * 2
 """Each layer's inputs, outputs, kernel and stride. A finer first layer is slower, and locates no better."""
+LAYOUT_GRID = 6
+"""The side of the blurred starting picture that the fitted encoder learns to recall."""
 FUTURE_S = 0.1, 0.3, 0.6, 1.0
 """In training, a fitted encoder also predicts the mean action between each two of these times."""
 

@@ -17,6 +17,7 @@ from robot_rl.policies.parts import (
     FREE,
     FUTURE_S,
     LANGUAGE,
+    LAYOUT_GRID,
     FittedConfig,
 )
 from robot_rl.policies.units import Units
@@ -43,6 +44,7 @@ class FittedEncoder(nn.Module):
         self.locate = mlp(points + state, FITTED_HIDDEN, FITTED_HIDDEN, 2 * actions + FREE)
         self.head = mlp(self.summary_size, FITTED_HIDDEN, FITTED_HIDDEN, actions)
         self.future = mlp(self.summary_size, FITTED_HIDDEN, (len(FUTURE_S) - 1) * actions)
+        self.layout = mlp(points, FITTED_HIDDEN, len(spec.cameras) * 3 * LAYOUT_GRID**2)
         self.drives, self.fits = nn.Buffer(torch.tensor(False)), nn.Buffer(torch.tensor(0))
         self.eval()
 
@@ -56,7 +58,8 @@ class FittedEncoder(nn.Module):
 
     def hidden_weights(self) -> list[nn.Parameter]:
         """Those of the convolutions, and of each perceptron's layers but the last."""
-        nets = self.cameras, self.fuse[:-1], self.locate[:-1], self.head[:-1], self.future[:-1]
+        perceptrons = self.fuse, self.locate, self.head, self.future, self.layout
+        nets = self.cameras, *(each[:-1] for each in perceptrons)
         weights = (each for net in nets for each in net.named_parameters())
         return [weight for name, weight in weights if weight.dim() > 1 and "queries" not in name]
 

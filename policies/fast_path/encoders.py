@@ -21,6 +21,7 @@ from robot_rl.policies.parts import (
     FUTURE_S,
     HIDDEN,
     LANGUAGE,
+    LAYOUT_GRID,
     FittedConfig,
     KeypointConfig,
     stored_keypoints,
@@ -96,8 +97,9 @@ class NumpyFittedEncoder:
             self.drives = bool(build.take("drives"))
             for name, array in self.units.arrays().items():
                 array[:] = build.take(name, len(array))
-            build.linear("readout", config.features, state + 2)  # Only training reads these three.
+            build.linear("readout", config.features, state + 2)  # Only training reads these four.
             build.mlp("future", self.summary_size, FITTED_HIDDEN, (len(FUTURE_S) - 1) * actions)
+            build.mlp("layout", points, FITTED_HIDDEN, len(spec.cameras) * 3 * LAYOUT_GRID**2)
             build.take("fits")
 
     def encode(self, images: Images, instruction: str) -> Array:

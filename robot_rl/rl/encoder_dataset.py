@@ -15,9 +15,10 @@ from robot_rl.policies.encoders.language import hashed
 from robot_rl.policies.parts import FUTURE_S
 from robot_rl.policies.units import Units
 from robot_rl.reward_models.training.targets import DONE_S
+from robot_rl.rl.layouts import layout_labels
 
 _AT_A_TIME = 64
-_SHARES = {"imitated": 26, "succeeded": 3, "finished": 2, "failed": 3}
+_SHARES = {"imitated": 26, "succeeded": 3, "finished": 2, "failed": 8}
 """How a batch is drawn. It is by ticks, so hard layouts, which take longer, count for more."""
 _OPERATOR_WEIGHT = 3.0
 """Of an operator's tick in a success. The policy's own mostly teach it what it already does, and a
@@ -71,6 +72,8 @@ class EncoderDataset:
         self._where = np.concatenate(
             [np.c_[np.full(len(e.ticks), i), e.ticks] for i, e in enumerate(episodes)]
         )
+        # Not the first picture, which a camera may have taken before the scene was reset.
+        self._layouts = layout_labels([e.pictures[e.ticks[1]] for e in episodes]).astype(np.float32)
         self._chance = np.zeros(len(self._where))
         usual = usual_length([len(e.ticks) for e in episodes if e.demonstration and e.success])
         seen = self._columns.pop("seen") * np.concatenate([_weights(e, usual) for e in episodes])
@@ -87,6 +90,7 @@ class EncoderDataset:
         places = [(self._episodes[i], t) for i, t in self._where[ticks]]
         return {name: column[ticks].astype(np.float32) for name, column in self._columns.items()} | {
             "pictures": np.stack([episode.pictures[t] for episode, t in places]),
+            "layout": self._layouts[self._where[ticks, 0]],
             "bags": np.stack([hashed(episode.instruction) for episode, _ in places]),
         }
 

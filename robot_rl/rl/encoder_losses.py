@@ -17,6 +17,7 @@ def encoder_losses(encoder: FittedEncoder, batch: dict[str, Tensor]) -> dict[str
         imitation = mean |head(z) − a|        over the ticks that are worth imitating
         hindsight = mean |z[:2 A] − offsets|  over the ticks of successes
         future    = mean |future(z) − ā|      over the ticks that are worth imitating
+        layout    = mean |layout(keypoints) − ℓ|, with the episode's `layout_labels` ℓ
         state     = mean |ŝ − s|
         progress  = mean |p̂ − t / T|          over the ticks of successes, each T ticks long
         done      = the cross-entropy of the logit d̂ against "this is the end of a success"
@@ -33,11 +34,13 @@ def encoder_losses(encoder: FittedEncoder, batch: dict[str, Tensor]) -> dict[str
     summary = encoder.summarise(with_mixtures(features), with_mixtures(batch["noisy state"]))
     action, offsets = with_mixtures(batch["action"]), with_mixtures(batch["offsets"])
     imitated, succeeded = (torch.cat([batch[name], batch["mixed"]]) for name in ("imitated", "succeeded"))
-    read = encoder.readout(features[:, : encoder.config.features])
+    fused, keypoints = features.tensor_split([encoder.config.features], dim=1)
+    read = encoder.readout(fused)
     return {
         "imitation": _error(encoder.head(summary), action, imitated),
         "hindsight": _error(summary[:, : offsets.shape[1]], offsets, succeeded),
         "future": _error(encoder.future(summary[:rows]), batch["future"], batch["imitated"]),
+        "layout": functional.l1_loss(encoder.layout(keypoints), batch["layout"]),
         "state": functional.l1_loss(read[:, 2:], batch["state"]),
         "progress": _error(read[:, :1], batch["progress"][:, None], batch["succeeded"]),
         "done": functional.binary_cross_entropy_with_logits(read[:, 1], batch["finished"]),

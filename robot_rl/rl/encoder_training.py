@@ -16,7 +16,11 @@ from robot_rl.rl.muon import Muon
 
 _BATCH, _RATE, _DECAY = 32, 2e-3, 0.05
 _SHIFT, _BRIGHTNESS, _STATE_NOISE = 2 / 64, 0.1, 0.03
-_WEIGHTS = {"imitation": 1.0, "hindsight": 1.0, "future": 1.0, "state": 0.3, "progress": 0.3, "done": 0.3}
+_WEIGHTS = {
+    **dict.fromkeys(("imitation", "hindsight", "future"), 1.0),
+    "layout": 2.0,
+    **dict.fromkeys(("state", "progress", "done"), 0.3),
+}
 
 
 def fit(
@@ -31,7 +35,7 @@ def fit(
 
     It descends the sum of the terms of `encoder_losses`, on batches with random shifts and brightness:
 
-        L = imitation + hindsight + future + 0.3 (state + progress + done)
+        L = imitation + hindsight + future + 2 layout + 0.3 (state + progress + done)
 
     Muon moves the hidden layers' weights, and AdamW the rest. The learning rate rises over the first 20
     steps, and falls linearly to 0 over the last two thirds.
