@@ -147,6 +147,9 @@ def _parser() -> _Parser:
     train.add_argument(
         "--offline", action="store_true", help="learn from all episodes of --data, with no robot"
     )
+    train.add_argument(
+        "--simulated", action="append", default=[], metavar="PATH", help="with --offline, simulated episodes"
+    )
     out(train, resumes)
 
     tune = command(

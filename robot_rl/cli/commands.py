@@ -72,7 +72,7 @@ def _view(arguments: Namespace, announce: Announce) -> None:
 def _train_offline(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
     from robot_rl.jobs.train_offline import train_offline
 
-    summary = train_offline(recipe, arguments.out, arguments.data)
+    summary = train_offline(recipe, arguments.out, arguments.data, arguments.simulated)
     check = (
         "passed their check on held-out episodes, so the bundle has the new residual"
         if summary.kept_residual
@@ -90,6 +90,8 @@ def _train_offline(recipe: Recipe, arguments: Namespace, announce: Announce) -> 
 def _train(recipe: Recipe, arguments: Namespace, announce: Announce) -> None:
     if getattr(arguments, "offline", False):
         return _train_offline(recipe, arguments, announce)
+    if getattr(arguments, "simulated", ()):
+        raise InputError("--simulated needs --offline; practice can go on from that run")
     from robot_rl.jobs.train import train, train_from_scratch
     from robot_rl.reporting.conclusion import conclusion
 

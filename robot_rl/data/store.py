@@ -20,8 +20,8 @@ from robot_rl.data.files import require_format
 from robot_rl.data.run import RunFolder
 
 FORMAT, _WITH_VIDEO = 1, 2
-IMPORTED = "import-"
-"""How the actor's name of an imported episode begins."""
+IMPORTED, SIMULATED = "import-", "import-simulated-"
+"""How the actor's name of an imported episode begins, and that of one which was given as simulated."""
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE ticks (actor TEXT, episode INTEGER, tick INTEGER, record BLOB NOT NULL,

@@ -18,7 +18,7 @@ from robot_rl.data.logs import open_logs
 from robot_rl.data.overview import Overview, cause_of, first_cause, overview
 from robot_rl.data.run import RunFolder
 from robot_rl.data.run_episodes import RunEpisode
-from robot_rl.data.store import IMPORTED, EpisodeStore
+from robot_rl.data.store import IMPORTED, SIMULATED, EpisodeStore
 from robot_rl.recipes.schema import Recipe
 from robot_rl.reporting.terminal import progress
 from robot_rl.runtime.importing import TickConverter
@@ -26,12 +26,18 @@ from robot_rl.runtime.runs import claim_run, require_resumable, resumed_recipe
 
 
 def import_dataset(
-    source: str, recipe: Recipe, out: Path, successes: bool = False, attempts: bool = False
+    source: str,
+    recipe: Recipe,
+    out: Path,
+    successes: bool = False,
+    attempts: bool = False,
+    simulated: bool = False,
 ) -> tuple[Overview, int]:
     """The dataset's episodes that the run now holds, and how many of those it did not hold before.
 
     Of another run it takes the demonstrations and, if asked, the `successes` that needed no help, which
-    count as such. With `attempts` it takes all the others too, as practice.
+    count as such. With `attempts` it takes all the others too, as practice. No `simulated` episode is a
+    demonstration, since those set the scales of the robot's motion.
     """
     recipe = resumed_recipe(run := RunFolder(out.resolve()), recipe)
     bundle = recipe.load_bundle()
@@ -48,8 +54,9 @@ def import_dataset(
         store = None
         for number, (episode, read) in enumerate(logs, 1):
             try:
-                log, shown = read(), is_shown(episode, successes)
-                taken = stored[actor := _actor_name(episode, log.states, log.executed)]
+                log, shown = read(), is_shown(episode, successes) and not simulated
+                actor = (SIMULATED if simulated else IMPORTED) + _digest(episode, log.states, log.executed)
+                taken = stored[actor]
                 copies[actor] += 1
                 # Editing a dataset renumbers its episodes, so only their content tells which are new.
                 known = copies[actor] <= len(taken)
@@ -64,7 +71,7 @@ def import_dataset(
                 store = store or stack.enter_context(_claimed_store(run, recipe, bundle))
                 store.add_tick(*ticks, videos=videos)
                 helped = sum(tick.control == "human" for tick in ticks)
-                verdict = episode.success is not False if shown else episode.success
+                verdict = episode.success is not False if is_shown(episode, successes) else episode.success
                 outcome = Outcome(actor, index, shown, len(ticks) - 1, helped, False, verdict)
                 if isinstance(episode, RunEpisode):
                     outcome = replace(outcome, judge=episode.judge, operator_ended=episode.ended_early)
@@ -84,10 +91,10 @@ def is_shown(episode: DatasetEpisode | RunEpisode, successes: bool) -> bool:
     return episode.demonstration or (successes and episode.unassisted)
 
 
-def _actor_name(episode: DatasetEpisode | RunEpisode, states: Array, actions: Array) -> str:
+def _digest(episode: DatasetEpisode | RunEpisode, states: Array, actions: Array) -> str:
     """Made from the content, so that an episode is known again in a moved, converted or extended dataset."""
     digest = hashlib.sha256(states.tobytes() + actions.tobytes() + episode.instruction.encode())
-    return f"{IMPORTED}{digest.hexdigest()[:12]}"
+    return digest.hexdigest()[:12]
 
 
 def _stored(run: RunFolder) -> defaultdict[str, set[int]]:

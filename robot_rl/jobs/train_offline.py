@@ -35,11 +35,18 @@ class OfflineSummary:
     bundle: str
 
 
-def train_offline(recipe: Recipe, out: str | Path, data: Sequence[str | Path]) -> OfflineSummary:
-    """Learn from every episode of `data`, runs or datasets. `train` goes on from the run in `out`."""
+def train_offline(
+    recipe: Recipe, out: str | Path, data: Sequence[str | Path], simulated: Sequence[str | Path] = ()
+) -> OfflineSummary:
+    """Learn from every episode of `data`, runs or datasets. `train` goes on from the run in `out`.
+
+    Those of `simulated` count for less where the robot moves otherwise than it does in `data`.
+    """
     run, sources = RunFolder(Path(out).expanduser().resolve()), [str(source) for source in data]
     if not sources:
         raise InputError("offline training needs stored episodes; give --data")
+    if twice := {Path(each).resolve() for each in data} & {Path(each).resolve() for each in simulated}:
+        raise InputError(f"{min(twice)} is given both as --data and as --simulated")
     require_loggers(recipe)
     given = resumed_recipe(run, recipe)
     cloning = train_stages.clones(given, run)
@@ -49,6 +56,8 @@ def train_offline(recipe: Recipe, out: str | Path, data: Sequence[str | Path]) -
     shown = train_stages.count_shown(sources, spec, successes=False)
     if cloning and not Bundle.exists(run.base):
         finetune_on(given, Bundle(spec, {}), sources, run.base)
+    # First, since the oldest episodes are the first to leave a full replay buffer.
+    train_stages.take_in(recipe, run, list(map(str, simulated)), False, attempts=True, simulated=True)
     train_stages.take_in(
         recipe, run, sources, successes=shown < recipe.practice.demonstrations, attempts=True
     )

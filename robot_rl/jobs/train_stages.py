@@ -51,11 +51,16 @@ def sources(run: RunFolder, data: Sequence[str]) -> list[str]:
 
 
 def take_in(
-    recipe: Recipe, run: RunFolder, data: Sequence[str], successes: bool = True, attempts: bool = False
+    recipe: Recipe,
+    run: RunFolder,
+    data: Sequence[str],
+    successes: bool = True,
+    attempts: bool = False,
+    simulated: bool = False,
 ) -> None:
     """As `import_dataset` does. Episodes that the run already holds are not added again."""
     for source in data:
-        found, added = import_dataset(source, recipe, run.root, successes, attempts)
+        found, added = import_dataset(source, recipe, run.root, successes, attempts, simulated)
         for name, cause in found.broken.items():
             _log.warning("Left out %s of %s: %s", name, source, cause)
         if added and Path(source) != run.demonstrations:

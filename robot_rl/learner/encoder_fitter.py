@@ -148,6 +148,7 @@ class EncoderFitter:
                     demonstration=outcome.demonstration,
                     success=outcome.verdict,
                     open_ended=not (outcome.demonstration or outcome.operator_ended),
+                    unrealistic=np.broadcast_to(episode.unrealistic, kept.shape)[kept],
                 )
                 if outcome.demonstration:
                     if track.hesitations is None:

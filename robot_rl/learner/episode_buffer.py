@@ -9,10 +9,12 @@ from robot_rl.core.motion import MotionModel
 from robot_rl.core.records import vouched_for
 from robot_rl.core.spec import RobotSpec
 from robot_rl.core.types import Array, Outcome, Tick
+from robot_rl.data.store import SIMULATED
 from robot_rl.learner.embedding import EpisodeKey
 from robot_rl.learner.rows import Rows
 from robot_rl.policies.fast_path.controller import FittedController, ResidualController
 from robot_rl.policies.units import Units
+from robot_rl.rl.dynamics_gap import simulated_weights
 from robot_rl.rl.replay import ReplayBuffer
 
 SKIPPED = -1
@@ -30,6 +32,8 @@ class _Episode:
     human: list[bool] = field(default_factory=list)
     rows: list[int] = field(default_factory=list)
     outcome: Outcome | None = None
+    unrealistic: Array | bool = False
+    """Simulated ticks that are left out, because the real robot would have moved otherwise."""
 
 
 class EpisodeBuffer:
@@ -126,11 +130,27 @@ class EpisodeBuffer:
         excluded = outcome.discarded or (
             outcome.demonstration and (outcome.verdict is False or not self._replays)
         )
-        self.replay.reconsider(rows[rows != SKIPPED], excluded)
+        left_out = np.broadcast_to(episode.unrealistic, rows.shape) | excluded
+        self.replay.reconsider(rows[rows != SKIPPED], left_out[rows != SKIPPED])
         if outcome.verdict:
             # What came more than a demonstration's length before the end was probably a detour.
             rows = rows[max(0, outcome.ticks - min(self._shown.values(), default=0)) : -1]
             self.replay.credit(rows[rows != SKIPPED])
+
+    def thin_simulated(self) -> float | None:
+        """Keep each simulated tick by the chance that its weight gives. Returns their mean, if any came."""
+        ended = [(actor, e) for (actor, _), e in self.episodes.items() if e.outcome and len(e.rows) > 1]
+        simulated = [e for actor, e in ended if actor.startswith(SIMULATED)]
+        real = [e for actor, e in ended if not actor.startswith(SIMULATED)]
+        if not (simulated and real):
+            return None
+        paths = ([(e.states.array, e.executed.array) for e in some] for some in (real, simulated))
+        weights, rng = simulated_weights(*paths), np.random.default_rng(0)
+        for episode, weight in zip(simulated, weights, strict=True):
+            episode.unrealistic = np.append(rng.random(len(weight)) > weight, False)
+            assert episode.outcome
+            self.conclude(episode.outcome)
+        return float(np.concatenate(weights).mean())
 
     def make_room(self, capacity: int) -> list[EpisodeKey]:
         """Retire resets and then the oldest practice, but no actor's last episode. Returns what went."""

@@ -1,5 +1,6 @@
 """Filling a learner's memory from its store."""
 
+import logging
 from collections.abc import Callable
 
 from robot_rl.core.records import vouched_for
@@ -7,6 +8,8 @@ from robot_rl.core.types import Array, Tick
 from robot_rl.data.store import EpisodeStore
 from robot_rl.learner.episode_buffer import EpisodeBuffer
 from robot_rl.learner.registry import ActorRegistry
+
+_log = logging.getLogger(__name__)
 
 
 def load_from_store(
@@ -40,3 +43,5 @@ def load_from_store(
     for outcome in outcomes:
         buffer.conclude(outcome)
         registry.conclude(outcome)
+    if (share := buffer.thin_simulated()) is not None:
+        _log.info("Of the simulated ticks, %.0f%% move enough like the robot to be used", 100 * share)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from robot_rl.data.store import SIMULATED
 from robot_rl.learner.episode_buffer import SKIPPED
 from robot_rl.learner.service import Learner
 from robot_rl.policies.layers import weights_of
@@ -17,7 +18,7 @@ def train_residual(learner: Learner, updates: int, show: Callable[[int], None]) 
     The critics keep theirs in any case, since practice can go on to correct them.
     """
     agent, buffer, updater = learner.agent, learner.buffer, learner.updater
-    attempts = [outcome for outcome in buffer.outcomes if not outcome.demonstration]
+    attempts = [o for o in buffer.outcomes if not (o.demonstration or o.actor.startswith(SIMULATED))]
     held_out, before = attempts[_ONE_IN - 1 :: _ONE_IN], weights_of(agent.policy)
     rows = np.array([row for o in held_out for row in buffer.episodes[o.actor, o.episode].rows], np.int64)
     rows, passed = rows[rows != SKIPPED], False

@@ -45,6 +45,8 @@ class EncoderEpisode:
     """The operator did not end it, so the task may have been done long before its last tick."""
     withheld: Array | bool = False
     """Ticks that the fit must not see, so that it can be checked on them."""
+    unrealistic: Array | bool = False
+    """Simulated ticks that are left out, because the real robot would have moved otherwise."""
     idle: Array | bool = False
     """Ticks in which the operator only hesitated."""
     harmless: Array | bool = False
@@ -131,7 +133,7 @@ def _labels(episode: EncoderEpisode, units: Units, rate_hz: float) -> dict[str, 
     event = _next_event(sides, done)
     return {
         "state": state,
-        "seen": np.where(episode.withheld, False, np.ones(len(ticks), bool)),
+        "seen": np.where(episode.withheld | episode.unrealistic, False, np.ones(len(ticks), bool)),
         "action": action,
         "future": _future(action, units.switch, rate_hz),
         "sides": sides,

@@ -17,7 +17,7 @@ def encoder_losses(encoder: FittedEncoder, batch: dict[str, Tensor]) -> dict[str
         imitation = mean |head(z) − a|        over the ticks that are worth imitating
         hindsight = mean |z[:2 A] − offsets|  over the ticks of successes
         future    = mean |future(z) − ā|      over the ticks that are worth imitating
-        layout    = mean |layout(keypoints) − ℓ|, with the episode's `layout_labels` ℓ
+        layout    = mean |layout(keypoints) − y|, where y is the episode's row of `layout_labels`
         state     = mean |ŝ − s|
         progress  = mean |p̂ − t / T|          over the ticks of successes, each T ticks long
         done      = the cross-entropy of the logit d̂ against "this is the end of a success"

@@ -66,4 +66,7 @@ def _length_until_done(poses: Array, ends: Array, earliest: int, long: int) -> i
 
 def _cut(episode: EncoderEpisode, length: int) -> EncoderEpisode:
     names = "ticks", "state", "action", "base", "human"
-    return replace(episode, **{name: getattr(episode, name)[:length] for name in names})
+    unrealistic = np.broadcast_to(episode.unrealistic, episode.ticks.shape)[:length]
+    return replace(
+        episode, unrealistic=unrealistic, **{name: getattr(episode, name)[:length] for name in names}
+    )

@@ -140,7 +140,7 @@ class ReplayBuffer:
         if self._own_successes:
             self._pools = None
 
-    def reconsider(self, rows: Array, excluded: bool) -> None:
+    def reconsider(self, rows: Array, excluded: Array | bool) -> None:
         """Take back any credit from these rows, and say whether they may be drawn."""
         credited = self._own_successes and self._rows["self_imitation_mask"][rows].any()
         if credited or (self._rows["excluded"][rows] != excluded).any():

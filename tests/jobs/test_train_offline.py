@@ -49,17 +49,19 @@ def path(tmp_path):
     return tmp_path / "slider.toml"
 
 
-def logged(folder, demonstrations=2, judge="operator"):
-    """A push forward succeeds, and a push back fails. Nothing else tells the two apart beforehand."""
+def logged(folder, demonstrations=2, judge="operator", gain=1, count=30):
+    """The slider moves by `gain` times the push. Forward is a success, and nothing else foretells one."""
     slider_bundle().save(folder / "bundle")
-    pushes = [*np.linspace(0.18, 0.2, demonstrations), *np.random.default_rng(0).uniform(-0.2, 0.2, 30)]
+    pushes = [*np.linspace(0.18, 0.2, demonstrations), *np.random.default_rng(0).uniform(-0.2, 0.2, count)]
     with closing(EpisodeStore(folder / "episodes.sqlite")) as store:
         for number, push in enumerate(map(float, pushes)):
             shown = number < demonstrations
             fields = {"episode": number, "demonstration": shown, "executed": [push, number % 2]}
             fields["control"] = "human" if shown else "policy"
-            store.add_tick(make_tick(0, **fields), make_tick(1, 250 * (push > 0), truncated=True, **fields))
-            store.add_outcome(Outcome("robot", number, shown, 1, int(shown), False, push > 0, judge=judge))
+            moved = gain * push
+            last = make_tick(1, 250 * (moved > 0), truncated=True, state=[moved, moved, 0.5], **fields)
+            store.add_tick(make_tick(0, **fields), last)
+            store.add_outcome(Outcome("robot", number, shown, 1, int(shown), False, moved > 0, judge=judge))
     return folder
 
 
@@ -115,3 +117,27 @@ def test_data_that_no_operator_has_judged_is_refused(path, tmp_path):
         train_offline(load_recipe(path), tmp_path / "out", [])
     with pytest.raises(InputError, match="needs 2 successful episodes with an operator's verdict"):
         train_offline(load_recipe(path), tmp_path / "out", [logged(tmp_path / "logs", 0, judge="model")])
+
+
+def test_a_simulator_that_moves_the_wrong_way_does_not_mislead(path, tmp_path, capsys):
+    real, mirrored = logged(tmp_path / "real"), logged(tmp_path / "mirrored", 0, gain=-1, count=90)
+    train_offline(load_recipe(path), tmp_path / "as-real", [real, mirrored])
+    command = ["train", str(path), "--offline", f"--data={real}", f"--simulated={mirrored}", "--json"]
+    assert main([*command, f"--out={tmp_path / 'out'}"]) == 0
+    assert json.loads(capsys.readouterr().out)["episodes"] == 120
+    assert push_of(tmp_path / "as-real/bundle") < 0.005 < push_of(tmp_path / "out/bundle")
+
+
+def test_a_faithful_simulator_is_used_but_gives_no_demonstrations(path, tmp_path):
+    recipe, out = load_recipe(path, {"learner.updates_per_tick": 0}), tmp_path / "out"
+    summary = train_offline(recipe, out, [logged(tmp_path / "real")], [logged(tmp_path / "sim", 5, count=40)])
+    assert (summary.episodes, summary.demonstrations) == (75, 2)
+    with open_learner(recipe, out) as server:
+        assert server.learner.buffer.thin_simulated() > 0.95
+
+
+def test_simulated_episodes_need_the_offline_stage_and_other_data(path, tmp_path, capsys):
+    with pytest.raises(InputError, match="both as --data and as --simulated"):
+        train_offline(load_recipe(path), tmp_path / "out", [tmp_path], [tmp_path])
+    assert main(["train", str(path), f"--simulated={tmp_path}", f"--out={tmp_path / 'out'}"]) != 0
+    assert "--simulated needs --offline" in capsys.readouterr().err

@@ -26,7 +26,7 @@ def test_a_demonstration_that_was_stuck_counts_for_less_than_a_fluent_one():
     def shown(ticks, place):
         state, action = np.full((ticks, 3), place, np.float32), np.zeros((ticks, 2), np.float32)
         state[::2, 2] += 1  # It goes to and fro, which is no stall.
-        pictures, human = np.zeros((ticks, 1)), np.ones(ticks, bool)
+        pictures, human = np.zeros((ticks, 1, 8, 8, 3)), np.ones(ticks, bool)
         return EncoderEpisode(pictures, np.arange(ticks), "go", state, action, action, human, True, True)
 
     dataset = EncoderDataset([shown(20, 0), shown(24, 0), shown(200, 5)], Units(SPEC), 10)
@@ -44,7 +44,9 @@ def test_hindsight_leads_to_the_grasp_of_a_gripper_that_closes_smoothly():
     ticks = np.arange(60)
     state = np.c_[ticks, np.interp(ticks, [10, 29], [40, 0])].astype(np.float32)
     (units := Units(spec)).measure(state, state)
-    shown = EncoderEpisode(np.zeros((60, 1)), ticks, "go", state, state, state, ticks >= 0, True, True)
+    shown = EncoderEpisode(
+        np.zeros((60, 1, 8, 8, 3)), ticks, "go", state, state, state, ticks >= 0, True, True
+    )
     offsets = EncoderDataset([shown], units, 10).batch(np.array([5, 40]))["offsets"] * units.state_radius[0]
     assert not units.switch.any()
     assert offsets[:, [0, 2]].round().tolist() == [[18, 54], [19, 19]]
@@ -55,7 +57,7 @@ def driven(places, moves):
     action = np.c_[moves, np.zeros(len(places))].astype(np.float32)
     ticks = np.arange(len(places))
     return EncoderEpisode(
-        np.zeros((len(ticks), 1)), ticks, "go", state, action, action, ticks >= 0, True, True
+        np.zeros((len(ticks), 1, 8, 8, 3)), ticks, "go", state, action, action, ticks >= 0, True, True
     )
 
 
