@@ -83,6 +83,7 @@ def test_an_operators_tick_is_drawn_more_often_unless_its_episode_failed():
     helped = vars(driven(np.arange(20) * 0.01, np.full(20, 0.01))) | {"demonstration": False}
     kinds = {"demonstration": True}, {"human": np.zeros(20, bool)}, {"success": False}
     dataset = EncoderDataset([EncoderEpisode(**helped | kind) for kind in kinds], units, 10)
-    shown, own, failed = np.bincount(dataset.draw(1, 10_000, np.random.default_rng(0))[0] // 20)
+    drawn = dataset.draw(1, 10_000, np.random.default_rng(0))[0]
+    shown, own, failed = np.bincount(drawn // 20, weights=dataset.batch(drawn)["imitated"])
     assert shown / own == pytest.approx(3, rel=0.1)
     assert failed < shown / 2
