@@ -1,7 +1,7 @@
 """How many practice episodes a recipe needs to reach 90%, and where it ends.
 
     python benchmarks/practice.py RECIPE --out RUN --seed N [--episodes N] [--until-reached]
-                                  [--bundle B] [--shaping 0] [--help-level none|replay|return|full]
+                                  [--bundle B] [--shaping 0] [--help-level none|replay|return|guide|full]
 
 The run is that of `robot-rl train`, with pauses to score the weights so far. Each pause uses the same
 100 layouts and gives up at the 11th failure. The score at the end is on 100 further layouts, and
@@ -37,9 +37,10 @@ LEVELS = {
     "none": NO_CORRECTIONS | {"help.replay": False},
     "replay": NO_CORRECTIONS,
     "return": NO_CORRECTIONS | RETURNS,
+    "guide": NO_CORRECTIONS | {"help.guide_ticks": 60},
     "full": RETURNS,
 }
-"""Each adds to the last. At every level the reward model is given the demonstrations."""
+"""`guide` is JSRL's roll-in, for `stack`. At every level the reward model is given the demonstrations."""
 
 
 def reliable(runtime: RobotRuntime, bundle: Bundle) -> bool:

@@ -17,6 +17,7 @@ from robot_rl.actor.scheduler import Queued
 from robot_rl.core.limits import MAX_EPISODE_TICKS
 from robot_rl.core.motion import MotionModel
 from robot_rl.core.protocols import Clock, Guarded, Limited, Resting, Robot
+from robot_rl.core.records import is_exploratory
 from robot_rl.core.resets import ResetLimits
 from robot_rl.core.types import Array, Control, Observation, Outcome, ResidualLimits, TeleopInput, Tick
 from robot_rl.policies.fast_path.controller import ResidualController
@@ -141,8 +142,9 @@ class Actor:
     def _loop(self, episode: Episode, health: EpisodeHealth) -> tuple[Counter[Control], bool, bool, Array]:
         """Who drove how often, whether the learned done ended it or the operator did, and the last state."""
         sink, rng, policy_stack = episode.sink, np.random.default_rng([episode.seed, 2]), self.policy_stack
+        need = episode.need_to_explore * is_exploratory(episode.number)
         noise = (
-            policy_stack.controller.noise(policy_stack.limits.noise, rng, episode.need_to_explore)
+            policy_stack.controller.noise(policy_stack.limits.noise, rng, need)
             if policy_stack and episode.explore
             else repeat(np.float32(0))
         )

@@ -51,13 +51,25 @@ def worse_than_start(outcomes: Sequence[Outcome]) -> bool:
     return sum(latest) / len(latest) < sum(start) / len(start)
 
 
+def is_exploratory(episode: int) -> bool:
+    """Whether its noise follows the need to explore. The other half keep the least noise.
+
+    They alternate as in the Thue-Morse sequence, so that a reset after each attempt does not bias them.
+    """
+    return episode.bit_count() % 2 == 1
+
+
 def need_to_explore(outcomes: Iterable[Outcome]) -> float:
     """From 0 to 1, as the last episodes' failures with no takeover come to outnumber those with a takeover.
 
     A correction shows a better action, and noise only gets in its way. Without one, only trying can.
+    The failures are counted in the half with the least noise, or noise would make its own need.
     """
     attempts = [o for o in outcomes if o.counts and o.verdict is not None and not (o.demonstration or o.test)]
-    excess = sum(-1 if o.human_ticks else not o.verdict for o in attempts[-_EXPLORATION_WINDOW:])
+    excess = sum(
+        -1 if o.human_ticks else 2 * (not o.verdict and not is_exploratory(o.episode))
+        for o in attempts[-_EXPLORATION_WINDOW:]
+    )
     return min(1.0, max(0.0, excess / _UNAIDED_FAILURES))
 
 

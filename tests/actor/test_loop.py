@@ -1,3 +1,5 @@
+from itertools import repeat
+
 import numpy as np
 import pytest
 
@@ -119,3 +121,14 @@ def test_the_rate_is_fixed_and_a_late_tick_is_not_followed_by_a_burst():
 
     gaps = np.diff([tick.executed_at for tick in run(robot=Sluggish(LockstepClock()))])
     assert gaps == pytest.approx([0.1] * 4 + [0.35] + [0.1] * 19)
+
+
+def test_only_half_of_the_episodes_get_the_noise_that_the_need_calls_for(monkeypatch):
+    robot, controller, needs = Slider(LockstepClock()), pushing_controller(slider_bundle(), [0.0]), []
+    monkeypatch.setattr(type(controller), "noise", lambda _, size, rng, need: needs.append(need) or repeat(0))
+    config = ActorConfig(max_ticks=2)
+    base = BasePolicyClient(config, MotionModel(robot.spec), Chunks(0), 0)
+    actor = Actor(config, SafetyConfig(), robot, robot.clock, PolicyStack(base, controller))
+    for number in range(4):
+        actor.run(Episode(number, 0, explore=True, need_to_explore=0.8))
+    assert needs == [0, 0.8, 0.8, 0]

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from robot_rl.core.records import (
     done_has_earned_trust,
     done_quality,
+    is_exploratory,
     missing_record,
     need_to_explore,
     worse_than_start,
@@ -84,17 +85,24 @@ def test_to_judge_alone_the_done_must_be_right_and_find_most_successes(marks, mi
     ("marks", "need"),
     [
         ("", 0),
-        ("+x+x", 0.4),
+        ("+x+x", 0.8),
+        ("+n+n", 0),
         ("x" * 9, 1),
-        ("xxxhh", 0.2),
+        ("xnxhhh", 0.2),
         ("xhhh", 0),
         ("tdq", 0),
-        ("x" * 9 + "+" * 19, 0.2),
+        ("x" * 9 + "+" * 19, 0.4),
     ],
 )
 def test_failures_that_nobody_corrects_call_for_exploration(marks, need):
-    """x fails alone, h has help, t is a failed test, d is discarded, and q has no verdict."""
+    """x fails alone, n under more noise, h has help, t is a failed test, d is discarded, q has no verdict."""
     kinds = {"+": {"verdict": True}, "x": {}, "h": {"human_ticks": 2}, "t": {"test": "latest"}}
-    kinds |= {"d": {"discarded": True}, "q": {"verdict": None}}
+    kinds |= {"d": {"discarded": True}, "q": {"verdict": None}, "n": {"episode": 1}}
     failure = Outcome("robot", 0, False, 9, 0, False, False)
     assert need_to_explore(replace(failure, **kinds[mark]) for mark in marks) == pytest.approx(need)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_half_of_the_attempts_explore_even_with_a_reset_between_each_two(stride):
+    for first in range(40):
+        assert 9 <= sum(is_exploratory(first + stride * attempt) for attempt in range(20)) <= 11

@@ -113,7 +113,7 @@ def test_uncorrected_failures_free_the_residual_unless_its_restraint_is_given(re
         join(learner, recipe)
         play(learner, 0, DEMONSTRATION, True)
         assert learner.learner.agent.restraint == 10
-        for episode in range(1, 6):
+        for episode in range(1, 7):
             fitted(learner)
             play(learner, episode, [0, 10, 20], False)
         assert learner.learner.agent.restraint == pytest.approx(after)
