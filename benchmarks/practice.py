@@ -1,7 +1,7 @@
 """How many practice episodes a recipe needs to reach 90%, and where it ends.
 
     python benchmarks/practice.py RECIPE --out RUN --seed N [--episodes N] [--until-reached]
-                                  [--bundle B] [--shaping 0] [--help-level none|replay|return|guide|full]
+                                  [--bundle B] [--shaping W] [--help-level none|replay|return|guide|full]
 
 The run is that of `robot-rl train`, with pauses to score the weights so far. Each pause uses the same
 100 layouts and gives up at the 11th failure. The score at the end is on 100 further layouts, and
@@ -105,7 +105,7 @@ if __name__ == "__main__":
     parser.add_argument("--bundle", help="the starting policy, in place of the recipe's")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--episodes", type=int, default=200)
-    parser.add_argument("--shaping", type=float, help="0 leaves the learned done as the only reward")
+    parser.add_argument("--shaping", type=float, help="the weight of progress in the reward")
     parser.add_argument("--until-reached", action="store_true", help="stop at 90%%, and score nothing else")
     parser.add_argument("--help-level", choices=LEVELS, help="default: as in the recipe")
     given = parser.parse_args()

@@ -33,6 +33,7 @@ from robot_rl.sim.cubes import COLOURS, OPEN, steer
 from robot_rl.sim.franka import SimFranka
 
 EPISODES, SCRIPTED_EPISODES = 50, 20
+SHAPING = 0.5
 
 
 @dataclass
@@ -103,12 +104,10 @@ def earnings(take: Take, model: RewardModel, recipe: Recipe, guard: DoneGuard) -
     progress, sure = take.score(model)
     done = guard(sure, np.array([observation.state for observation in take.seen]))
     end, gamma = int(done.argmax()) if done.any() else len(done) - 1, recipe.learner.gamma
-    rewards = shaped_return(
-        progress[:end], progress[1 : end + 1], done[1 : end + 1], 1, gamma, recipe.practice.shaping
-    )
+    rewards = shaped_return(progress[:end], progress[1 : end + 1], done[1 : end + 1], 1, gamma, SHAPING)
     total = float(rewards @ gamma ** np.arange(end))
     # The learner bootstraps at a timeout, and a state that never leads to done is worth −λΦ.
-    rest = 0.0 if done.any() else -(gamma**end) * recipe.practice.shaping * progress[end]
+    rest = 0.0 if done.any() else -(gamma**end) * SHAPING * progress[end]
     return {"return": total + rest, "until_timeout": total, "dones": done.any(), "peak": progress.max()}
 
 

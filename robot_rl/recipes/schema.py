@@ -40,7 +40,8 @@ AUTO_KEYS = (
     *("learner.policy_rate", "learner.cloning", "learner.self_imitation", "learner.restraint"),
     *("learner.input_noise", "learner.target_noise", "practice.shaping", "finetune.steps", "lerobot.encoder"),
 )
-"""A run works these out unless they are given. Their fields' defaults hold where it has nothing to go by."""
+"""A run works these out unless they are given, and a resumed one keeps those that it was given. Their
+fields' defaults hold where it has nothing to go by."""
 
 
 class Plugin(msgspec.Struct, frozen=True):
@@ -106,7 +107,7 @@ class PracticeConfig(msgspec.Struct, frozen=True):
     episodes: Count = 100
     refit_every: PositiveCount = 10
     test_every: Count = 10
-    shaping: Weight = 0.5
+    shaping: Weight = 0.0
     evaluation_episodes: PositiveCount = 50
     video_episodes: Annotated[int, msgspec.Meta(ge=0, le=20)] = 4
 

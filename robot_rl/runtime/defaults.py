@@ -23,7 +23,6 @@ _POSITION_STEPS, _DELTA_STEPS = 0.2, 4.0
 """On a frozen encoder, `residual.scale` and `actor.exploration` by default count so many steps as 1."""
 _WITH_A_FITTED_ENCODER = {
     "practice.refit_every": 5,
-    "practice.shaping": 0.0,
     "learner.updates_per_tick": 1,
     "learner.warm_up_updates": 3000,
     "learner.policy_rate": 3e-4,

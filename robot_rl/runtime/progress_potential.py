@@ -10,6 +10,9 @@ from robot_rl.data.bundle import Bundle
 from robot_rl.recipes.schema import Recipe
 from robot_rl.reward_models.loading import reward_of, spec_of
 
+_WEIGHT = 0.5
+"""λ, beside a reward of 1 for a success."""
+
 
 class ProgressPotential:
     """Progress is a potential Φ, taken from the frames of each request, so it cannot be farmed."""
@@ -22,7 +25,7 @@ class ProgressPotential:
                 f"the reward model needs a camera {camera.name!r} of {size}, which the worlds lack"
             )
         self._model = reward_of(trained, recipe.device)
-        self._weight, self._gamma = recipe.practice.shaping, recipe.posttrain.gamma
+        self._gamma = recipe.posttrain.gamma
         self._embedders: dict[int, Embedder] = {}
 
     def __call__(self, world: int, seen: Observation, first: bool) -> float:
@@ -32,4 +35,4 @@ class ProgressPotential:
 
     def shaping(self, potentials: Array, next_potentials: Array, continues: Array) -> Array:
         """λ (γ c Φ′ − Φ), where c is 0 at an episode's end."""
-        return self._weight * (self._gamma * continues * next_potentials - potentials)
+        return _WEIGHT * (self._gamma * continues * next_potentials - potentials)

@@ -36,7 +36,7 @@ def path(tmp_path):
         teleop.class = "tests.fakes:Operator"
         reward.class = "tests.learner.fakes:Brightness"
         encoder = {{ steps = 1, pixels = 16 }}
-        practice = {{ demonstrations = 2, shaping = 0 }}
+        practice = {{ demonstrations = 2 }}
         finetune = {{ steps = 20, batch_size = 8, max_delay = 1 }}
         [learner]
         warm_up_updates = 100
