@@ -179,7 +179,7 @@ class EncoderFitter:
             ticks = len(states) + sum(len(e.state) for e in episodes if e.success and not e.demonstration)
             steps *= int(np.clip(ticks // 100, *_FROM_SCRATCH))
         settling = steps if current.fits else 0
-        if anew and _RESTARTS[-1] in reached:
+        if _RESTARTS[-1] in reached:
             steps *= _LAST_RESTART
         examples = review(examples, start.units, rate)
         if current.fits:

@@ -12,7 +12,7 @@ from robot_rl.core.types import Outcome
 from robot_rl.data.bundle import Bundle
 from robot_rl.data.store import EpisodeStore
 from robot_rl.jobs.train_offline import train_offline
-from robot_rl.learner import updater
+from robot_rl.learner import encoder_fitter, updater
 from robot_rl.policies.fast_path.controller import load_controller
 from robot_rl.policies.parts import blank_bundle
 from robot_rl.recipes.loader import load_recipe
@@ -110,6 +110,15 @@ def test_with_no_bundle_or_demonstration_the_successes_are_cloned(path, tmp_path
     summary = train_offline(recipe, tmp_path / "out", [logged(tmp_path / "logs", demonstrations=0)])
     assert summary.episodes + summary.demonstrations == 30 > summary.demonstrations > 10
     assert Bundle.load(tmp_path / "out/base").spec.name == SPEC.name
+
+
+def test_the_fit_to_many_logged_episodes_is_as_long_as_practice_would_make_it(path, tmp_path, monkeypatch):
+    steps, fit = [], encoder_fitter.fit
+    monkeypatch.setattr(encoder_fitter, "fit", lambda *given: steps.append(given[2]) or fit(*given))
+    recipe = load_recipe(path, {"learner.updates_per_tick": 0})
+    for count in (30, 100):
+        train_offline(recipe, tmp_path / f"out{count}", [logged(tmp_path / f"logs{count}", count=count)])
+    assert steps == [5, 15]
 
 
 def test_data_that_no_operator_has_judged_is_refused(path, tmp_path):
