@@ -24,6 +24,9 @@ RESIDUAL, NOISE, MOST_NOISE = 0.4, 0.015, 0.08
 Here 1 is a fast tick of the demonstrations."""
 _NOISE_LASTS_S = 0.6
 """Noise that is drawn anew for each tick cancels itself before the robot has moved."""
+_OPTIMISM = 32
+"""With the most need to explore, the residual is magnified by this over the number of actions. The restraint
+is a mean over those, so the more there are, the larger the residual already is."""
 
 
 class NumpyResidual:
@@ -65,7 +68,7 @@ class ResidualController:
         """An action as the critics read it."""
         return self.normaliser.action(action)
 
-    def residual(self, features: Array, state: Array, base: Array) -> Array:
+    def residual(self, features: Array, state: Array, base: Array, need: float = 0.0) -> Array:
         """What to add to the `base` action. Both have shape (actions,), in the robot's units."""
         return self.normaliser.change(self.policy(self.observe(features, state, base)))
 
@@ -105,9 +108,12 @@ class FittedController(ResidualController):
     def scaled(self, state: Array, action: Array) -> Array:
         return self.encoder.units.action(state, action)
 
-    def residual(self, features: Array, state: Array, base: Array) -> Array:
+    def residual(self, features: Array, state: Array, base: Array, need: float = 0.0) -> Array:
+        """With a `need` to explore it goes further the critics' way, by at most `MOST_NOISE`."""
         observed = self.observe(features, state, base)
-        command = self.encoder.units.command(state, observed[-len(base) :] + self.policy(observed))
+        change, gain = self.policy(observed), max(1.0, _OPTIMISM / len(base)) ** need
+        change += ((gain - 1) * change).clip(-MOST_NOISE, MOST_NOISE)
+        command = self.encoder.units.command(state, observed[-len(base) :] + change)
         most = self.normaliser.change(np.full(len(base), self.encoder.config.reach, np.float32))
         return (command - base).clip(-most, most)
 

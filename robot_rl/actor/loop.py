@@ -142,7 +142,7 @@ class Actor:
     def _loop(self, episode: Episode, health: EpisodeHealth) -> tuple[Counter[Control], bool, bool, Array]:
         """Who drove how often, whether the learned done ended it or the operator did, and the last state."""
         sink, rng, policy_stack = episode.sink, np.random.default_rng([episode.seed, 2]), self.policy_stack
-        need = episode.need_to_explore * is_exploratory(episode.number)
+        need = self._need_to_explore(episode) * is_exploratory(episode.number)
         noise = (
             policy_stack.controller.noise(policy_stack.limits.noise, rng, need)
             if policy_stack and episode.explore
@@ -194,6 +194,11 @@ class Actor:
             under_way |= step.queued is not None
             self._pace()
 
+    def _need_to_explore(self, episode: Episode) -> float:
+        """0 unless the episode explores, and the recipe leaves the noise's size to the run."""
+        free = episode.explore and self.policy_stack is not None and self.policy_stack.limits.noise is None
+        return episode.need_to_explore if free else 0.0
+
     def _decide(
         self,
         episode: Episode,
@@ -214,7 +219,8 @@ class Actor:
             controller = episode.controller or policy_stack.controller
             features = controller.features(observation)
             if queued and control == "policy":
-                residual = controller.residual(features, observation.state, queued.action) + next(noise)
+                need = self._need_to_explore(episode)
+                residual = controller.residual(features, observation.state, queued.action, need) + next(noise)
                 residual *= index >= episode.uncorrected
                 residual = policy_stack.bounded(residual)
                 action = queued.action + residual

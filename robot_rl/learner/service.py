@@ -353,7 +353,6 @@ class Learner:
         """Only with an actor, whose episodes show the critics their mistakes. Imported ones do not count."""
         practised = (o for o in self.buffer.outcomes if self.registry.has_connection(o.actor, 0))
         self.need_to_explore = need_to_explore(practised)
-        self.agent.loosen(self.need_to_explore)
 
     def _begin(self) -> None:
         """Once the demonstrations are in and embedded: the first fits."""

@@ -33,19 +33,13 @@ class Agent(nn.Module):
     The networks move to `device`, `policy` too, and the counters stay on the CPU.
     """
 
-    def __init__(
-        self,
-        policy: ResidualPolicy,
-        config: LearnerConfig,
-        device: torch.device = CPU,
-        least_restraint: float | None = None,
-    ) -> None:
+    def __init__(self, policy: ResidualPolicy, config: LearnerConfig, device: torch.device = CPU) -> None:
         super().__init__()
         self.policy, self._config, self.device = policy.to(device), config, device
         self.online = deepcopy(policy)
         self.critics = Critics(config.critics, policy.inputs + policy.actions, config.hidden).to(device)
         self.targets = deepcopy(self.critics).requires_grad_(False)
-        self.restraint, self._least_restraint, self._averaged_from = config.restraint, least_restraint, 0
+        self._averaged_from = 0
         self.register_buffer("_updates", torch.zeros((), dtype=torch.int64))
         self.limit = (
             GrowingLimit(config.limit, policy.inputs, policy.actions, device)
@@ -84,11 +78,6 @@ class Agent(nn.Module):
         if "restraint_loss" in metrics:
             metrics["residual_size"] = metrics["restraint_loss"] ** 0.5
         return metrics | ({"limit": self.limit.size} if self.limit else {})
-
-    def loosen(self, need: float) -> None:
-        """As the `need` to explore goes from 0 to 1, the restraint falls geometrically to its least."""
-        if self._least_restraint is not None:
-            self.restraint = self._config.restraint ** (1 - need) * self._least_restraint**need
 
     def restart_average(self) -> None:
         """For new features. The weights so far were right for the old ones."""
@@ -162,7 +151,7 @@ class Agent(nn.Module):
                 losses.self_imitation_loss(action, executed, batch.self_imitation_mask),
             ),
             "caution": (config.caution, losses.caution_loss(action, executed)),
-            "restraint": (self.restraint, losses.restraint_loss(residual)),
+            "restraint": (config.restraint, losses.restraint_loss(residual)),
             "steadiness": (config.steadiness, losses.steadiness_loss(residual)),
             "overshoot": (_OVERSHOOT_WEIGHT, losses.overshoot_loss(action)),
         }

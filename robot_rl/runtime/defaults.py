@@ -33,8 +33,6 @@ _WITH_A_FITTED_ENCODER = {
     "learner.target_noise": 0.0,
 }
 """The head imitates, so the residual only follows the critics: late, slowly and not far."""
-_LEAST_RESTRAINT = 0.3
-"""For each action, since the loss is their mean."""
 
 
 def from_spec(spec: RobotSpec) -> dict[str, Any]:
@@ -43,11 +41,6 @@ def from_spec(spec: RobotSpec) -> dict[str, Any]:
         "done.frames": int(np.clip(round(_DONE_S * spec.rate_hz), 1, 100)),
         "learner.return_steps": max(1, round(_RETURN_S * spec.rate_hz)),
     }
-
-
-def least_restraint(recipe: Recipe, spec: RobotSpec, fitted: bool) -> float | None:
-    """What `learner.restraint` falls to where nobody corrects. None if it stays as it is."""
-    return _LEAST_RESTRAINT * len(spec.action) if fitted and recipe.leaves("learner.restraint") else None
 
 
 def derive(

@@ -32,7 +32,7 @@ from robot_rl.recipes.schema import BLANK, BUNDLES_POLICY, Recipe
 from robot_rl.reporting.results import withdraw_results
 from robot_rl.reward_models.shaping import DoneGuard
 from robot_rl.rl.agent import Agent
-from robot_rl.runtime.defaults import derive, from_spec, least_restraint
+from robot_rl.runtime.defaults import derive, from_spec
 from robot_rl.runtime.loggers import open_metrics
 from robot_rl.runtime.runs import claim_run, resumed_recipe
 from robot_rl.transport.sockets import Server
@@ -79,8 +79,8 @@ def open_learner(recipe: Recipe, out: Path, watchers: Sequence[Watcher] = ()) ->
     schedule = RewardSchedule(
         practice.demonstrations, practice.refit_every, practice.shaping, recipe.done.record
     )
-    least, defaults = least_restraint(given, start.spec, fits), partial(derive, given, start.spec, fits)
-    agent = Agent(load_residual(bundle, recipe.residual), recipe.learner, device.where, least)
+    defaults = partial(derive, given, start.spec, fits)
+    agent = Agent(load_residual(bundle, recipe.residual), recipe.learner, device.where)
     with claim_run(run, given), closing(open_metrics(recipe, run)) as metrics:
         withdraw_results(run)
         learner = Learner(

@@ -134,7 +134,7 @@ class Ack(_Message, frozen=True):
     """The time limit that follows from the demonstrations."""
     limits: ResidualLimits = ResidualLimits()
     need_to_explore: Share = 0.0
-    """It sets the actor's noise, as it does the learner's restraint."""
+    """It sets how far the actor explores."""
     outcome: Outcome | None = None
     """A reported outcome as it was stored, with what the learned done said during the episode."""
 

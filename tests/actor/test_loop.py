@@ -10,6 +10,7 @@ from robot_rl.actor.loop import Actor, PolicyStack
 from robot_rl.actor.safety import SafetyConfig
 from robot_rl.core.clock import LockstepClock
 from robot_rl.core.motion import MotionModel
+from robot_rl.core.types import ResidualLimits
 from tests.fakes import Chunks, Operator, Recorder, Slider, floats, pushing_controller, slider_bundle
 
 
@@ -123,12 +124,18 @@ def test_the_rate_is_fixed_and_a_late_tick_is_not_followed_by_a_burst():
     assert gaps == pytest.approx([0.1] * 4 + [0.35] + [0.1] * 19)
 
 
-def test_only_half_of_the_episodes_get_the_noise_that_the_need_calls_for(monkeypatch):
-    robot, controller, needs = Slider(LockstepClock()), pushing_controller(slider_bundle(), [0.0]), []
-    monkeypatch.setattr(type(controller), "noise", lambda _, size, rng, need: needs.append(need) or repeat(0))
-    config = ActorConfig(max_ticks=2)
+@pytest.mark.parametrize(
+    ("explore", "given", "need"), [(True, None, 0.8), (False, None, 0), (True, [0, 0], 0)]
+)
+def test_the_need_reaches_the_residual_in_practice_and_the_noise_in_half(monkeypatch, explore, given, need):
+    robot, controller = Slider(LockstepClock()), pushing_controller(slider_bundle(), [0.0])
+    noises, residuals, kind = [], [], type(controller)
+    monkeypatch.setattr(kind, "noise", lambda *inputs: noises.append(inputs[-1]) or repeat(0))
+    monkeypatch.setattr(kind, "residual", lambda *inputs: residuals.append(inputs[-1]) or np.zeros(2))
+    config = ActorConfig(max_ticks=1)
     base = BasePolicyClient(config, MotionModel(robot.spec), Chunks(0), 0)
-    actor = Actor(config, SafetyConfig(), robot, robot.clock, PolicyStack(base, controller))
+    stack = PolicyStack(base, controller, ResidualLimits(noise=given))
+    actor = Actor(config, SafetyConfig(), robot, robot.clock, stack)
     for number in range(4):
-        actor.run(Episode(number, 0, explore=True, need_to_explore=0.8))
-    assert needs == [0, 0.8, 0.8, 0]
+        actor.run(Episode(number, 0, explore=explore, need_to_explore=0.8))
+    assert (noises, residuals) == ([0, need, need, 0] * explore, [need] * 4)

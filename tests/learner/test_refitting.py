@@ -106,22 +106,17 @@ def test_an_encoder_begins_anew_once_there_is_more_data(learner, monkeypatch):
     assert (likeness[0, 1] < 0.5, likeness[1, 2] < 0.5) == (True, False)
 
 
-@pytest.mark.parametrize(("given", "after"), [({}, 0.6), ({"learner.restraint": 10.0}, 10.0)])
-def test_uncorrected_failures_free_the_residual_unless_its_restraint_is_given(recipe, tmp_path, given, after):
-    recipe = recipe.filled(given)
+def test_uncorrected_failures_call_for_exploration_also_after_a_resume(recipe, tmp_path):
     with open_learner(recipe, tmp_path / "run") as learner:
         join(learner, recipe)
         play(learner, 0, DEMONSTRATION, True)
-        assert learner.learner.agent.restraint == 10
+        assert learner.respond(b"a", Poll()).need_to_explore == 0
         for episode in range(1, 7):
             fitted(learner)
             play(learner, episode, [0, 10, 20], False)
-        assert learner.learner.agent.restraint == pytest.approx(after)
         assert learner.respond(b"a", Poll()).need_to_explore == 1
     with open_learner(recipe, tmp_path / "run") as learner:
-        assert learner.learner.agent.restraint == 10
         assert join(learner, recipe).need_to_explore == 1
-        assert learner.learner.agent.restraint == pytest.approx(after)
 
 
 def test_a_refit_is_published_after_as_many_updates_as_it_had_steps(learner):

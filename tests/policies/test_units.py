@@ -31,9 +31,9 @@ def controller(drives, **config):
     return load_controller(Bundle(ARM, {FITTED: fitted_part(encoder)}), ResidualConfig())
 
 
-def correction(made):
+def correction(made, need=0.0):
     features = made.encoder.encode({"eye": np.zeros((120, 160, 3), np.uint8)}, "go")
-    return made.residual(features, STATES[0], STATES[0])
+    return made.residual(features, STATES[0], STATES[0], need)
 
 
 def test_a_joint_counts_from_its_setpoint_and_a_gripper_over_its_span():
@@ -50,6 +50,14 @@ def test_exploration_is_sized_by_the_demonstrations_unless_it_is_given():
     assert deviation(None) == pytest.approx(0.015, rel=0.2)
     assert deviation(None, need=1) == pytest.approx(0.08, rel=0.2)
     assert deviation([18, 0], need=1) == pytest.approx(18, rel=0.2)
+
+
+@pytest.mark.parametrize(("push", "explored"), [(0.002, 0.032), (-0.002, -0.032), (0.05, 0.13)])
+def test_the_need_to_explore_magnifies_the_residual_by_no_more_than_the_noise(push, explored):
+    made = controller(False)
+    made.policy._net = lambda _: np.array([push, 0, 0, 0], np.float32)
+    assert correction(made)[0] == pytest.approx(push, rel=0.02)
+    assert correction(made, need=1)[0] == pytest.approx(explored, rel=0.02)
 
 
 def test_a_wild_head_moves_no_faster_than_the_demonstrations_and_only_once_it_drives():
